@@ -24,7 +24,7 @@ help:
 
 demo: ## Run the node against a simulated robot over ROS 2, and write a report
 	$(SET_UP)
-	$(RUN) ckis_ros.ros.demo $(ARGS)
+	$(RUN) ckis_ros.demo.live $(ARGS)
 
 test: ## Run the tests
 	$(SET_UP) --extra test

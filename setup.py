@@ -53,7 +53,7 @@ setup(
         "console_scripts": [
             "ckis = ckis_ros.cli:main",
             "ckis_localizer = ckis_ros.ros.main:main",
-            "ckis_simulator = ckis_ros.ros.simulated_robot:main",
+            "ckis_simulator = ckis_ros.demo.simulated_robot:main",
             "ckis_tf_filter = ckis_ros.ros.bringup.tf_filter:main",
         ]
     },

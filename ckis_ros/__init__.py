@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from ckis_ros.core.filtering import ParticleFilter
     from ckis_ros.core.importance import sample_direct, sample_indirect
     from ckis_ros.core.kernels import GaussianKernel
+    from ckis_ros.core.paper_algorithm import PublishedCKIS
     from ckis_ros.core.particles import Particles
-    from ckis_ros.core.published import PublishedCKIS
     from ckis_ros.core.streaming import CKIS
     from ckis_ros.errors import InputError
 
@@ -32,7 +32,7 @@ _MODULES = {
     "InputError": "errors",
     "ParticleFilter": "core.filtering",
     "Particles": "core.particles",
-    "PublishedCKIS": "core.published",
+    "PublishedCKIS": "core.paper_algorithm",
     "compress": "core.compression",
     "sample_direct": "core.importance",
     "sample_indirect": "core.importance",

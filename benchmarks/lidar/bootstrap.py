@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from ckis_ros.arrays import Floats
+from ckis_ros.geometry.se2 import Pose, between, compose
 from ckis_ros.localization.grid import OCCUPIED, OccupancyMap
-from ckis_ros.localization.se2 import Pose, between, compose
+from ckis_ros.numerics.arrays import Floats
 
 PARTICLES, BEAMS = 2000, 60
 SIGMA, OUTLIERS = 0.05, 0.05  #: Of a beam's end: metres, and the floor under its likelihood.

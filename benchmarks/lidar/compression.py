@@ -15,9 +15,9 @@ from benchmarks.lidar.recordings import recording, scored
 from benchmarks.lidar.scenarios import OFFICE, WAREHOUSE, tour
 from benchmarks.lidar.trace import DEFAULTS, Trace, against_truth, collect, localize, simulated_results
 from benchmarks.yardstick import yardstick_us
-from ckis_ros.core.step import weigh_and_compress
-from ckis_ros.localization.se2 import between
-from ckis_ros.pipeline.parameters import Parameters
+from ckis_ros.core.step import compress_weighted
+from ckis_ros.geometry.se2 import between
+from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Result
 
 BUDGETS = sorted({0.01, 0.02, 0.04, 0.08, 0.15, 0.3, DEFAULTS.compression_budget})
@@ -34,7 +34,7 @@ class Figures(NamedTuple):
 
 def moments_only(states, log_weights, floor, bandwidth, epsilon, max_size):
     """In place of the filter's compression step: keep nothing but the mean and the covariance."""
-    _, _, mean, *rest = weigh_and_compress(states, log_weights, floor, bandwidth, 0.0, max_size)
+    _, _, mean, *rest = compress_weighted(states, log_weights, floor, bandwidth, 0.0, max_size)
     return mean[None].copy(), np.ones(1), mean, *rest
 
 
@@ -73,7 +73,7 @@ def run(variant: str | float, name: str, seed: int, options: Options) -> Trace:
     if variant == BOOTSTRAP:
         return run_bootstrap(name, seed, seconds)
     if variant == GAUSSIAN:
-        with patch("ckis_ros.localization.update.weigh_and_compress", moments_only):
+        with patch("ckis_ros.localization.update.compress_weighted", moments_only):
             return run_ckis(name, seed, options.parameters, seconds)
     budget = 0.0 if variant == OFF else variant
     return run_ckis(name, seed, options.parameters.updated({"compression_budget": budget}), seconds)

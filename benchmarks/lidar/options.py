@@ -7,7 +7,7 @@ from benchmarks.lidar import recordings
 from benchmarks.page import Page, arguments
 from benchmarks.yardstick import yardstick_us
 from ckis_ros.localization.warm_up import warm_up
-from ckis_ros.pipeline.parameters import Parameters
+from ckis_ros.pipeline.parameters.values import Parameters
 
 
 class Options:

@@ -14,8 +14,8 @@ import numpy as np
 from benchmarks.lidar.trace import DEFAULTS, Trace, collect, feed, new_pipeline
 from ckis_ros.files.maps import read_map
 from ckis_ros.files.tum import read_tum
-from ckis_ros.localization.se2 import between, compose
-from ckis_ros.pipeline.parameters import Parameters
+from ckis_ros.geometry.se2 import between, compose
+from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Result
 from ckis_ros.replay.bags.bag import Bag
 from ckis_ros.replay.scoring import MATCH_SECONDS, nearest

@@ -8,7 +8,7 @@ from benchmarks.lidar import accuracy
 from benchmarks.lidar.options import Options
 from benchmarks.lidar.recordings import data_folder, scored
 from benchmarks.page import verdict
-from ckis_ros.pipeline.parameters import Parameters
+from ckis_ros.pipeline.parameters.values import Parameters
 
 STOCK = "wild/params/nav2/nav2_params.yaml"
 MAX_RATIO = 1.25

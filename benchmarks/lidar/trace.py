@@ -7,10 +7,10 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from ckis_ros.arrays import Array, Floats
+from ckis_ros.geometry.se2 import compose, wrap
 from ckis_ros.localization.estimate import RELOCATION
-from ckis_ros.localization.se2 import compose, wrap
-from ckis_ros.pipeline.parameters import Parameters
+from ckis_ros.numerics.arrays import Array, Floats
+from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.pipeline.results import Result
 from ckis_ros.replay.scoring import CHI2_95

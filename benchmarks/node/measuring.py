@@ -11,9 +11,9 @@ from typing import Any
 
 from rclpy.serialization import serialize_message
 
+from ckis_ros.demo.rig import Rig, loopback_ros
 from ckis_ros.pipeline.results import SECOND
 from ckis_ros.pipeline.wire.poses import transform
-from ckis_ros.ros.rig import Rig, loopback_ros
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.lidar import Lidar
 from ckis_ros.simulation.motion import drive

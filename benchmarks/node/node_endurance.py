@@ -6,8 +6,8 @@ from functools import partial
 from benchmarks.node import measuring
 from benchmarks.node.measuring import SUBSCRIBED, stamp_of
 from benchmarks.page import Page, arguments, verdict
+from ckis_ros.demo.rig import Rig
 from ckis_ros.pipeline.results import SECOND
-from ckis_ros.ros.rig import Rig
 
 IN_FLIGHT = 6 * SECOND // 10  #: Fewer scans than the node queues, so that none is dropped.
 FLAT = 5.0  #: MB

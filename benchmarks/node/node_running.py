@@ -11,7 +11,7 @@ from rclpy.serialization import serialize_message
 from benchmarks.node import measuring
 from benchmarks.node.measuring import SUBSCRIBED, stamp_of
 from benchmarks.page import Page, arguments, verdict
-from ckis_ros.ros.rig import Rig, clock_record
+from ckis_ros.demo.rig import Rig, clock_record
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.lidar import Lidar
 from ckis_ros.simulation.odometry import Odometry

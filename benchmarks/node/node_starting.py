@@ -15,7 +15,7 @@ import numpy as np
 import ckis_ros
 from benchmarks.node import measuring
 from benchmarks.page import Page, arguments, verdict
-from ckis_ros.ros.rig import Rig
+from ckis_ros.demo.rig import Rig
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.motion import drive, park
 from ckis_ros.simulation.run import Simulation

@@ -11,8 +11,8 @@ import numpy as np
 from filterpy.kalman import ExtendedKalmanFilter
 from filterpy.monte_carlo import systematic_resample
 
-from ckis_ros.arrays import Floats
-from ckis_ros.localization.se2 import Pose, between
+from ckis_ros.geometry.se2 import Pose, between
+from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.results import Result
 from ckis_ros.replay.scoring import CHI2_95
 

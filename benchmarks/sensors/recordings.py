@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.lidar.recordings import data_folder
 from benchmarks.lidar.trace import Trace, collect, feed, new_pipeline
 from ckis_ros.files.tum import read_tum
-from ckis_ros.pipeline.parameters import Parameters
+from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Result
 from ckis_ros.replay.bags.bag import Bag
 from ckis_ros.simulation.messages import Record

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.lidar.trace import Trace, against_truth, feed, new_pipeline
-from ckis_ros.pipeline.parameters import Parameters
+from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.simulation import worlds
 from ckis_ros.simulation.beacons import DATUM, Detector, PoseSource, Radio, Receiver

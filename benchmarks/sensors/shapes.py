@@ -7,9 +7,9 @@ from scipy.stats import multivariate_normal, norm
 
 from benchmarks.page import Page, arguments, verdict
 from benchmarks.sensors import scenarios
-from ckis_ros.arrays import Floats
 from ckis_ros.localization.estimate import Posterior
 from ckis_ros.localization.sensors.ranging import radio_extras
+from ckis_ros.numerics.arrays import Floats
 from ckis_ros.simulation.beacons import Radio
 from ckis_ros.simulation.motion import park
 

@@ -12,10 +12,10 @@ from benchmarks.lidar.trace import feed, new_pipeline
 from benchmarks.node import measuring
 from benchmarks.replay.commands import ckis
 from benchmarks.speed.workloads import Workload
+from ckis_ros.demo.rig import Rig
 from ckis_ros.files.maps import write_map
-from ckis_ros.pipeline.parameters import Parameters
+from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.replay.demo import save_run
-from ckis_ros.ros.rig import Rig
 from ckis_ros.simulation import messages
 
 

@@ -18,9 +18,9 @@ from typing import Any
 
 import numpy as np
 
-from ckis_ros.arrays import Array, Floats
-from ckis_ros.core.rows import add_rows
-from ckis_ros.jit import subroutine
+from ckis_ros.numerics.arrays import Array, Floats
+from ckis_ros.numerics.jit import subroutine
+from ckis_ros.numerics.vector_loops import add_rows
 
 _INDEX_BITS = 2**28 - 1
 

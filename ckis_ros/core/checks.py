@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ckis_ros.arrays import Array, Floats
 from ckis_ros.errors import InputError
+from ckis_ros.numerics.arrays import Array, Floats
 
 Integrand = Callable[[Floats], ArrayLike]
 

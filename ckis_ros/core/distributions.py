@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
 from ckis_ros.core.checks import as_floats, as_log_weights, as_points
 from ckis_ros.errors import InputError
+from ckis_ros.numerics.arrays import Floats
 
 
 def _parts(distribution: Any) -> list[Any]:

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
-from ckis_ros.core.rows import add_rows, dot_row, zeros
-from ckis_ros.jit import kernel, subroutine
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.jit import compiled, subroutine
+from ckis_ros.numerics.vector_loops import add_rows, dot_row, zeros
 
 
-@kernel
+@compiled
 def moment_count(dimensions: int, order: int) -> int:
     """How many monomials have degree `order` (0, 1 or 2) or less: the particles needed to keep them all."""
     return 1 + (dimensions if order > 0 else 0) + (dimensions * (dimensions + 1) // 2 if order > 1 else 0)

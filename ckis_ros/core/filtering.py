@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from ckis_ros.arrays import Floats
 from ckis_ros.core.checks import as_budget, as_count, as_log_weights, as_points, normalise
 from ckis_ros.core.distributions import draw, is_distribution
 from ckis_ros.core.features import moment_count
@@ -19,6 +18,7 @@ from ckis_ros.core.reduction import Cloud, Subset, choose_order, join
 from ckis_ros.core.smoothing import local_metric, spread, systematic, whitened
 from ckis_ros.core.tempering import MAX_STAGES, bearable_power, gaussian_update, is_at_edge, looks_gaussian
 from ckis_ros.errors import InputError
+from ckis_ros.numerics.arrays import Floats
 
 #: Particles held between the stages of one update.
 _STAGE_SIZE = 400

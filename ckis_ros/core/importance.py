@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ckis_ros.arrays import Floats
 from ckis_ros.core.checks import as_count, as_log_weights
 from ckis_ros.core.distributions import draw, log_density
 from ckis_ros.core.streaming import CKIS
+from ckis_ros.numerics.arrays import Floats
 
 _BATCH = 2048
 

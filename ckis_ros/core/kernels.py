@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from scipy.special import i0e
 
-from ckis_ros.arrays import Floats
 from ckis_ros.core.checks import as_floats, as_points, as_weights
 from ckis_ros.core.marginals import quantiles
-from ckis_ros.core.rows import AXES, LANES, add_kernel, zeros
 from ckis_ros.errors import InputError
-from ckis_ros.jit import kernel as compiled
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.jit import compiled
+from ckis_ros.numerics.vector_loops import AXES, LANES, add_kernel, zeros
 
 _TILE = 1024  # Points whose coordinates stay in the processor's cache.
 

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
 from ckis_ros.core.active_set import (
     best_addition,
     cheapest_removal,
@@ -21,8 +20,9 @@ from ckis_ros.core.active_set import (
     sweep_row,
 )
 from ckis_ros.core.features import moment_count, orthonormal_features
-from ckis_ros.core.rows import LANES, add_kernel, add_rows, dot_row, zeros
-from ckis_ros.jit import kernel
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.jit import compiled
+from ckis_ros.numerics.vector_loops import LANES, add_kernel, add_rows, dot_row, zeros
 
 #: How much more an error in a standardised feature counts than the same error in the kernel embedding.
 _STIFFNESS = 1e3
@@ -33,7 +33,7 @@ _PIVOT_FLOOR = 2e-14
 _ROUNDS = 6
 
 
-@kernel
+@compiled
 def komp(
     coordinates: Floats,
     centred: Floats,
@@ -47,7 +47,7 @@ def komp(
 ) -> tuple[Floats, float]:
     """New weights (n,), mostly zero, and their MMD from `weights` (n,), which sum to 1.
 
-    Tables are laid out as rows.py says; padding has weight 0. The kernel is the unit Gaussian on
+    Tables are laid out as vector_loops.py says; padding has weight 0. The kernel is the unit Gaussian on
     `coordinates`. Expectations are kept of the monomials up to `order` in the first `dimensions` rows of
     `centred`, and of the rows of `integrands`; `max_size` must be at least their number. The first `warm`
     particles are an earlier result, to start from. `max_size` outranks `epsilon`.

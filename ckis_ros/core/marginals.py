@@ -6,7 +6,7 @@ also keeps a digest: at most SIZE weighted centroids, finest in the tails, as in
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
+from ckis_ros.numerics.arrays import Floats
 
 SIZE = 256
 #: The most mass over which a quantile passes from one value to the next. A centroid has less.

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ckis_ros.arrays import Array, Floats
 from ckis_ros.core.checks import Integrand, as_count, as_floats, as_points, evaluate
 from ckis_ros.core.kernels import GaussianKernel, kernel_sums
 from ckis_ros.core.marginals import Digest, quantiles
 from ckis_ros.core.smoothing import draw_smoothed
 from ckis_ros.errors import InputError
+from ckis_ros.numerics.arrays import Array, Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
-from ckis_ros.core.fastmath import exp, mills_ratio
-from ckis_ros.jit import kernel
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.fastmath import exp, mills_ratio
+from ckis_ros.numerics.jit import compiled
 
 _PEAK = 1.0 / math.sqrt(2.0 * math.pi)
 
 
-@kernel
+@compiled
 def mixture_quantiles(centres: Floats, sigmas: Floats, weights: Floats, levels: Floats) -> Floats:
     """Quantiles (k,) at `levels` (k,), each in (0, 1), of the mixture whose other arguments are (m,).
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckis_ros.arrays import Array, Floats
 from ckis_ros.core.features import moment_count
 from ckis_ros.core.kernels import GaussianKernel, as_table, kernel_norm
 from ckis_ros.core.komp import komp
-from ckis_ros.core.rows import AXES
 from ckis_ros.errors import InputError
+from ckis_ros.numerics.arrays import Array, Floats
+from ckis_ros.numerics.vector_loops import AXES
 
 #: Up to this many points are solved at once, and the error is then exact.
 DIRECT = 4096

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from ckis_ros.arrays import Array, Floats
 from ckis_ros.core.kernels import GaussianKernel
+from ckis_ros.numerics.arrays import Array, Floats
 
 #: Past this many particles there is no gap to fill, and draws are plain resampling.
 _DENSE = 2048

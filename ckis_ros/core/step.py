@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
-from ckis_ros.core.fastmath import exp
 from ckis_ros.core.features import moment_count
 from ckis_ros.core.komp import komp
-from ckis_ros.core.linalg import cholesky
-from ckis_ros.core.rows import AXES, LANES, zeros
-from ckis_ros.jit import kernel
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.fastmath import exp
+from ckis_ros.numerics.jit import compiled
+from ckis_ros.numerics.linalg import cholesky
+from ckis_ros.numerics.vector_loops import AXES, LANES, zeros
 
 
-@kernel
-def weigh_and_compress(
+@compiled
+def compress_weighted(
     points: Floats, log_weights: Floats, floor: Floats, bandwidth: float, epsilon: float, max_size: int
 ) -> tuple[Floats, Floats, Floats, Floats, float, float, float]:
     """Compress `points` (n, d) with `log_weights` (n,), keeping their mass, mean and covariance.

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ckis_ros.arrays import Floats
 from ckis_ros.core.checks import (
     Integrand,
     as_batch,
@@ -23,6 +22,7 @@ from ckis_ros.core.marginals import Digest, digests, mix
 from ckis_ros.core.particles import Particles
 from ckis_ros.core.reduction import BLOCK, Cloud, choose_order
 from ckis_ros.errors import InputError
+from ckis_ros.numerics.arrays import Floats
 
 #: A constant, or a function of the number of samples so far.
 Budget = float | Callable[[int], float]

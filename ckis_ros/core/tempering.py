@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
 from ckis_ros.core.checks import normalise
 from ckis_ros.core.marginals import quantiles
 from ckis_ros.core.smoothing import systematic
+from ckis_ros.numerics.arrays import Floats
 
 MAX_STAGES = 50
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
 from ckis_ros.errors import InputError
 from ckis_ros.files.documents import read_text, to_number
-from ckis_ros.localization.se2 import Pose
+from ckis_ros.geometry.se2 import Pose
+from ckis_ros.numerics.arrays import Floats
 
 MAX_BYTES = 512 * 1024 * 1024
 

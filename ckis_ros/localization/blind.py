@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
-from ckis_ros.jit import kernel
 from ckis_ros.localization.motion import GUESSED, SHARES
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.jit import compiled
 
 
-@kernel
+@compiled
 def level(states: Floats, centre: Floats, direction: Floats) -> Floats:
     """Slide `states` (n, d) along the unit vector (2,) until they are level with `centre`; return how far."""
     along = np.empty(len(states))
@@ -20,7 +20,7 @@ def level(states: Floats, centre: Floats, direction: Floats) -> Floats:
     return along
 
 
-@kernel
+@compiled
 def spread_out(
     states: Floats, log_weights: Floats, along: Floats, direction: Floats, covariance: Floats, noises: Floats
 ) -> None:

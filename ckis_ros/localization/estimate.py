@@ -3,8 +3,8 @@
 from enum import Enum
 from typing import NamedTuple
 
-from ckis_ros.arrays import Floats
-from ckis_ros.localization.se2 import Pose
+from ckis_ros.geometry.se2 import Pose
+from ckis_ros.numerics.arrays import Floats
 
 
 class Status(str, Enum):

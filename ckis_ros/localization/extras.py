@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
-from ckis_ros.arrays import Array, Floats
-from ckis_ros.jit import kernel, subroutine
 from ckis_ros.localization.matrices import apply, dot, identity, inverse, plus, sandwich, times
 from ckis_ros.localization.moments import add_scatter
 from ckis_ros.localization.settings import Extra
+from ckis_ros.numerics.arrays import Array, Floats
+from ckis_ros.numerics.jit import compiled, subroutine
 
 #: Odometry's steady errors. A sensor that is weaker than a lidar must be averaged over many metres, and then
 #: they matter. If they are in the state, they are its last columns.
@@ -26,7 +26,7 @@ ODOMETRY = (
 _ODOMETRY_COLUMNS = len(ODOMETRY)
 
 
-@kernel
+@compiled
 def couple(
     points: Floats,
     mean: Floats,
@@ -102,7 +102,7 @@ def _revise(
     return plus(covariance, factor - 1, sandwich(slopes, own))
 
 
-@kernel
+@compiled
 def carry(states: Floats, log_weights: Floats, read: Array, poses: Floats) -> tuple[Floats, Floats, Floats]:
     """The points (m, d), mean and covariance of the dictionary that keeps `poses` (m, 3) of `states` (n, d).
 

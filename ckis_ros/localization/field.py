@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy import float32, int32, uint8, uint16, uint32, uint64
 
-from ckis_ros.arrays import Array, Floats
-from ckis_ros.jit import kernel, subroutine
+from ckis_ros.geometry.se2 import inverse, transform
 from ckis_ros.localization.grid import FREE, OCCUPIED, OccupancyMap
-from ckis_ros.localization.se2 import inverse, transform
+from ckis_ros.numerics.arrays import Array, Floats
+from ckis_ros.numerics.jit import compiled, subroutine
 
 FARTHEST = 255  #: Distances are stored in a byte, as levels, and saturate here.
 _LEVEL = 0.004  # Metres, roughly: a cell is a whole number of levels.
@@ -65,7 +65,7 @@ def _over_3x3(combine: np.ufunc, mask: Array) -> Array:
     return np.pad(combine(combine(rows[:, :-2], rows[:, 2:]), rows[:, 1:-1]), 1)
 
 
-@kernel
+@compiled
 def _distance_table(walls: Array, reach: int, levels_per_cell: int) -> Array:
     """An exact distance transform out to `reach` cells. SciPy's needs ten times the time and memory."""
     height, width = walls.shape

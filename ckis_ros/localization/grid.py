@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ckis_ros.localization.se2 import Pose
+from ckis_ros.geometry.se2 import Pose
 
 FREE, OCCUPIED, UNKNOWN = 0, 100, -1
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckis_ros.arrays import Array, Floats
-from ckis_ros.jit import kernel
+from ckis_ros.geometry.se2 import Pose, wrap
 from ckis_ros.localization.moments import wrapped
-from ckis_ros.localization.se2 import Pose, wrap
 from ckis_ros.localization.settings import Extra
+from ckis_ros.numerics.arrays import Array, Floats
+from ckis_ros.numerics.jit import compiled
 
 #: A dictionary becomes a density by shrinking its points towards their mean by this factor, and
 #: putting a Gaussian kernel on each that makes up the rest of the covariance.
@@ -71,7 +71,7 @@ def rival_mass(hypotheses: Sequence[Hypothesis]) -> float:
     return sum(math.exp(one.log_mass) for one in hypotheses[1:] if is_rival(one, hypotheses[0]))
 
 
-@kernel
+@compiled
 def overlapping(means: Floats, covariances: Floats, mean: Floats, covariance: Floats, reach: float) -> Array:
     """Which of n Gaussians lie within `reach` σ of another, or a hand's breadth: (n,) bool."""
     near = np.empty(len(means), np.bool_)

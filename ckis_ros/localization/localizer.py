@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
 from ckis_ros.errors import InputError
+from ckis_ros.geometry.se2 import Pose, compose
 from ckis_ros.localization import stored
 from ckis_ros.localization.contest import Stakes, contest
 from ckis_ros.localization.estimate import RELOCATION, Estimate, Status
@@ -17,7 +17,6 @@ from ckis_ros.localization.hypothesis import PROVEN, Hypothesis, gaussian, is_ri
 from ckis_ros.localization.motion import Step
 from ckis_ros.localization.novelty import is_news, novelty, nudged
 from ckis_ros.localization.odometry import Reading
-from ckis_ros.localization.se2 import Pose, compose
 from ckis_ros.localization.searcher import Searcher, admit
 from ckis_ros.localization.sensors.base import Measurement, Silence, Verdict
 from ckis_ros.localization.sensors.lidar import Scan, ScanOnMap, coarse_map
@@ -29,6 +28,7 @@ from ckis_ros.localization.summary import summarise
 from ckis_ros.localization.tuning import Tuning
 from ckis_ros.localization.update import Occasion, Outcome, Updater
 from ckis_ros.localization.watchdog import Watchdog
+from ckis_ros.numerics.arrays import Floats
 
 _FLOOR_CHANGE_SECONDS = 60.0  # A pose given this long before a new map may have been meant for it.
 _REMEMBERED = PROVEN + 6  # The proof that a remembered pose starts with: it may fit a little poorly.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
-from ckis_ros.core.linalg import cholesky
-from ckis_ros.jit import subroutine
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.jit import subroutine
+from ckis_ros.numerics.linalg import cholesky
 
 
 @subroutine

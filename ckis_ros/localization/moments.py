@@ -2,8 +2,8 @@
 
 import math
 
-from ckis_ros.arrays import Floats
-from ckis_ros.jit import subroutine
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.jit import subroutine
 
 
 @subroutine

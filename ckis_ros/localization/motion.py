@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
-from ckis_ros.jit import kernel, subroutine
+from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.extras import ODOMETRY, couple
 from ckis_ros.localization.hypothesis import Hypothesis
 from ckis_ros.localization.moments import add_scatter, major_axis
-from ckis_ros.localization.se2 import Pose
 from ckis_ros.localization.settings import Settings
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.jit import compiled, subroutine
 
 # Odometry noise is a mixture. Plain wide noise would let repeating shelves drag the pose along, and plain
 # narrow noise loses the robot at the first slip. No tail adds much more variance than the usual case.
@@ -129,7 +129,7 @@ class MotionModel:
         return Prior(points, hypothesis.weights, mean, covariance, noises, travel, linear)
 
 
-@kernel
+@compiled
 def _sources(noises: Floats, renewed: Floats) -> tuple[Floats, Floats]:
     """The last two parts of Prior.linear."""
     total, sources = np.zeros((3, 3)), np.zeros((3, len(renewed), len(renewed)))
@@ -145,7 +145,7 @@ def _sources(noises: Floats, renewed: Floats) -> tuple[Floats, Floats]:
     return total, sources
 
 
-@kernel
+@compiled
 def _predict(
     points: Floats,
     weights: Floats,

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from ckis_ros.arrays import Floats
+from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.hypothesis import Hypothesis
 from ckis_ros.localization.motion import Step
-from ckis_ros.localization.se2 import Pose
+from ckis_ros.numerics.arrays import Floats
 
 _NEW_VIEW = 0.3, 0.5, 1.0  # Metres, radians and seconds that each make an independent view.
 _MOVED = 0.02  # Metres or radians, by odometry.

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
+from ckis_ros.geometry.se2 import IDENTITY, Pose, between, compose
 from ckis_ros.localization.motion import Step
-from ckis_ros.localization.se2 import IDENTITY, Pose, between, compose
 
 _ACCELERATION = 6.0  # m/s² and rad/s².
 _SLACK = 0.5  # Metres and radians: stamps jitter.

@@ -11,11 +11,11 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
-from ckis_ros.core.linalg import cholesky
-from ckis_ros.jit import kernel, subroutine
 from ckis_ros.localization.moments import add_scatter
 from ckis_ros.localization.motion import SHARES
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.jit import compiled, subroutine
+from ckis_ros.numerics.linalg import cholesky
 
 
 def normal_tables(seed: int, pairs: int, size: int, tables: int = 61) -> list[Floats]:
@@ -28,7 +28,7 @@ def normal_tables(seed: int, pairs: int, size: int, tables: int = 61) -> list[Fl
     return [np.ascontiguousarray(table.T) for table in columns]
 
 
-@kernel
+@compiled
 def draw(
     points: Floats,
     weights: Floats,

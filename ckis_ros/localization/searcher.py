@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ckis_ros.geometry.se2 import between
 from ckis_ros.localization.hypothesis import Hypothesis, overlapping, settle
 from ckis_ros.localization.motion import Step
 from ckis_ros.localization.odometry import Reading
-from ckis_ros.localization.se2 import between
 from ckis_ros.localization.sensors.base import Found, Measurement, Verdict
 from ckis_ros.localization.settings import Settings
 from ckis_ros.localization.update import Occasion, Updater

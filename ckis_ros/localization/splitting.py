@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
+from ckis_ros.geometry.se2 import wrap
 from ckis_ros.localization.hypothesis import Hypothesis
-from ckis_ros.localization.se2 import wrap
+from ckis_ros.numerics.arrays import Floats
 
 _MISTAKEN = -10.0  # The log chance that a given pose faces one other way.
 HEADINGS = 8  #: This many hypotheses stand for an unknown heading,

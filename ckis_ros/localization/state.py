@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ckis_ros.geometry.se2 import IDENTITY, Pose, compose
 from ckis_ros.localization.hypothesis import Hypothesis
 from ckis_ros.localization.motion import Step
 from ckis_ros.localization.odometry import Reading, steps_to
-from ckis_ros.localization.se2 import IDENTITY, Pose, compose
 from ckis_ros.localization.searcher import Search
 from ckis_ros.localization.sensors.base import Measurement, Verdict, kind_of
 from ckis_ros.localization.tuning import Tuning

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ckis_ros.arrays import Array, Floats
 from ckis_ros.core.quantiles import mixture_quantiles
-from ckis_ros.jit import kernel
+from ckis_ros.geometry.se2 import wrap
 from ckis_ros.localization.estimate import Mode, Posterior
 from ckis_ros.localization.hypothesis import SHRINK, Hypothesis
 from ckis_ros.localization.moments import wrapped
-from ckis_ros.localization.se2 import wrap
+from ckis_ros.numerics.arrays import Array, Floats
+from ckis_ros.numerics.jit import compiled
 
 
 def summarise(
@@ -52,7 +52,7 @@ def _pool(modes: Sequence[Mode], centre: float) -> tuple[tuple[float, float, flo
     return (float(x), float(y), wrap(centre)), covariance
 
 
-@kernel
+@compiled
 def _lay_out(
     points: Floats,
     own_weights: Floats,
@@ -87,7 +87,7 @@ def _lay_out(
     return published
 
 
-@kernel
+@compiled
 def _quantiles(kernels: Array, weights: Floats, levels: Floats, yaw: float) -> Floats:
     quantiles = np.empty((len(levels), 3))
     for a in range(3):

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
-from ckis_ros.core.step import weigh_and_compress
+from ckis_ros.core.step import compress_weighted
+from ckis_ros.geometry.se2 import IDENTITY
 from ckis_ros.localization.blind import level, spread_out
 from ckis_ros.localization.extras import carry
 from ckis_ros.localization.hypothesis import SHRINK, Hypothesis
 from ckis_ros.localization.motion import USUAL_LEVELS, Levels, MotionModel, Prior, Step
 from ckis_ros.localization.proposal import draw, normal_tables
-from ckis_ros.localization.se2 import IDENTITY
 from ckis_ros.localization.sensors.base import Guide, Measurement, Verdict, columns_read
 from ckis_ros.localization.settings import Settings
 from ckis_ros.localization.splitting import PARTS, WIDEST_YAW, split
+from ckis_ros.numerics.arrays import Floats
 
 BANDWIDTH = 1.0  #: Of KOMP's kernel, in standard deviations of the hypothesis.
 _COARSE = 0.08
@@ -88,7 +88,7 @@ class Updater:
             prior, guide, measurement, self._normals[occasion.turn % len(self._normals)]
         )
         poses = states if states.shape[1] == 3 else states[:, :3].copy()
-        points, weights, mean, covariance, log_mass, _, error = weigh_and_compress(
+        points, weights, mean, covariance, log_mass, _, error = compress_weighted(
             poses, log_weights, _FLOOR, BANDWIDTH, self._budget, self._samples
         )
         if poses is not states:

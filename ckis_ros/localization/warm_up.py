@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ckis_ros.core.step import weigh_and_compress
+from ckis_ros.core.step import compress_weighted
+from ckis_ros.geometry.se2 import IDENTITY
 from ckis_ros.localization.extras import ODOMETRY
 from ckis_ros.localization.field import MapField
 from ckis_ros.localization.grid import FREE, OCCUPIED, OccupancyMap
 from ckis_ros.localization.localizer import Localizer
-from ckis_ros.localization.se2 import IDENTITY
 from ckis_ros.localization.sensors.gnss import Fix, receiver_extras
 from ckis_ros.localization.sensors.landmarks import Sightings
 from ckis_ros.localization.sensors.lidar import Scan
@@ -34,7 +34,7 @@ def warm_up() -> None:
 
 def warm_up_compression() -> None:
     """Only the kernel that takes longest to compile, and that `warm_up` reaches last."""
-    weigh_and_compress(np.eye(3), np.zeros(3), np.ones(3), 1.0, 0.1, 3)
+    compress_weighted(np.eye(3), np.zeros(3), np.ones(3), 1.0, 0.1, 3)
 
 
 def warm_up_others() -> None:

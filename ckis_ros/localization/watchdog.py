@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ckis_ros.geometry.se2 import Pose, between
 from ckis_ros.localization.doubt import PROMISING, Doubt
 from ckis_ros.localization.estimate import Status
 from ckis_ros.localization.hypothesis import PROVEN, Hypothesis, is_rival, rival_mass
 from ckis_ros.localization.novelty import views
-from ckis_ros.localization.se2 import Pose, between
 from ckis_ros.localization.searcher import Search
 from ckis_ros.localization.sensors.base import Measurement, Verdict, kind_of
 

@@ -6,25 +6,25 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from typing import Any
 
-from ckis_ros.arrays import Floats
 from ckis_ros.errors import InputError
 from ckis_ros.files.landmarks import Position, read_landmarks
+from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.estimate import Status
 from ckis_ros.localization.grid import OccupancyMap
 from ckis_ros.localization.localizer import Localizer
-from ckis_ros.localization.se2 import Pose
-from ckis_ros.pipeline.belief import Belief
-from ckis_ros.pipeline.channels import Channel, list_inputs, share_extras
-from ckis_ros.pipeline.fusion import MIN_WAIT, Fusion
-from ckis_ros.pipeline.health import Health
-from ckis_ros.pipeline.journal import Journal
-from ckis_ros.pipeline.maps import MapKeeper, grid_from_message
-from ckis_ros.pipeline.odometry import Odometry
-from ckis_ros.pipeline.parameters import Parameters, needs_restart
-from ckis_ros.pipeline.persistence import PosteriorStore
-from ckis_ros.pipeline.poses import checked_pose, pose_from_message
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.pipeline.inputs.channels import Channel, list_inputs, share_extras
+from ckis_ros.pipeline.ordering.queue import MIN_WAIT, MeasurementQueue
+from ckis_ros.pipeline.parameters.values import Parameters, needs_restart
+from ckis_ros.pipeline.reporting.drops import DropLog
+from ckis_ros.pipeline.reporting.health import Health
 from ckis_ros.pipeline.results import Diagnostics, Input, Log, Result, nanoseconds
-from ckis_ros.pipeline.transforms import Transform, TransformBuffer
+from ckis_ros.pipeline.startup.initial_pose import checked_pose, pose_from_message
+from ckis_ros.pipeline.startup.initializer import Initializer
+from ckis_ros.pipeline.startup.maps import MapKeeper, grid_from_message
+from ckis_ros.pipeline.startup.saved import PosteriorStore
+from ckis_ros.pipeline.tf.buffer import Transform, TransformBuffer
+from ckis_ros.pipeline.tf.odometry import Odometry
 
 
 class Pipeline:
@@ -51,7 +51,7 @@ class Pipeline:
         namespace: The node's. With None the saved posterior is neither read nor written.
         patience: How long a measurement may wait for odometry, in ns.
         """
-        self._journal = journal = Journal(log or logging.getLogger("ckis_ros"))
+        self._drops = drops = DropLog(log or logging.getLogger("ckis_ros"))
         if seed is None:
             seed = parameters.random_seed if parameters.random_seed >= 0 else secrets.randbits(31)
         self.seed: int = seed
@@ -64,23 +64,25 @@ class Pipeline:
         channels = [Channel(source, parameters) for source in self.inputs]
         self._channels = {channel.name: channel for channel in channels}
         self._background = background
-        self.transforms = TransformBuffer(parameters.global_frame_id, parameters.odom_frame_id, journal)
-        self._odometry = Odometry(parameters, self.transforms, journal)
+        self.transforms = TransformBuffer(parameters.global_frame_id, parameters.odom_frame_id, drops)
+        self._odometry = Odometry(parameters, self.transforms, drops)
         localizer = Localizer(parameters.settings(share_extras(channels)), seed, background)
-        store = None if namespace is None else PosteriorStore(parameters, namespace, journal)
+        store = None if namespace is None else PosteriorStore(parameters, namespace, drops)
         users = [channel.adapter for channel in channels if channel.input.needs_map]
-        maps = MapKeeper(users, self.needs_map, background, journal)
-        self._belief = Belief(localizer, parameters, maps, store, journal)
-        self._fusion = Fusion(channels, self._belief, self.transforms, self._odometry, journal, patience)
-        self._health = Health(channels, self._belief, self._fusion, self._odometry, journal)
+        maps = MapKeeper(users, self.needs_map, background, drops)
+        self._belief = Initializer(localizer, parameters, maps, store, drops)
+        self._fusion = MeasurementQueue(
+            channels, self._belief, self.transforms, self._odometry, drops, patience
+        )
+        self._health = Health(channels, self._belief, self._fusion, self._odometry, drops)
         self._saved_at = 0
 
         if superseded := parameters.superseded():
-            journal.log.info(
+            drops.log.info(
                 f"These AMCL parameters are superseded and have no effect: {', '.join(superseded)}"
             )
         for warning in parameters.warnings():
-            journal.warn(warning)
+            drops.warn(warning)
         if parameters.map_file:
             self.set_map(parameters.map_file)
         if parameters.set_initial_pose:
@@ -118,7 +120,7 @@ class Pipeline:
             return
         frame = message.header.frame_id.lstrip("/")
         if frame and frame != parameters.global_frame_id:
-            self._journal.warn(f"The map is in the frame {frame}, not {parameters.global_frame_id}")
+            self._drops.warn(f"The map is in the frame {frame}, not {parameters.global_frame_id}")
         try:
             self.set_map(grid_from_message(message))
         except InputError as error:
@@ -132,15 +134,15 @@ class Pipeline:
         try:
             given = pose_from_message(message, self.parameters.global_frame_id)
         except InputError as error:
-            self._journal.dropped["invalid_initial_pose"] += 1
-            self._journal.log.warning(f"Dropped an initial pose: {error}")
+            self._drops.dropped["invalid_initial_pose"] += 1
+            self._drops.log.warning(f"Dropped an initial pose: {error}")
             return False
         stamp = nanoseconds(message.header.stamp)
         if stamp and (odom := self._odometry.at(stamp)):
             given = given._replace(odom=odom, stamp=stamp)
         else:
             given = given._replace(odom=self._odometry.latest(), stamp=self._odometry.newest())
-        self._journal.log.info("Setting the pose to ({:.3f}, {:.3f}, {:.3f})".format(*given.pose))
+        self._drops.log.info("Setting the pose to ({:.3f}, {:.3f}, {:.3f})".format(*given.pose))
         self._belief.give(given)
         return True
 
@@ -242,16 +244,16 @@ class Pipeline:
     @property
     def dropped(self) -> dict[str, int]:
         """Dropped messages by cause."""
-        return dict(+self._journal.dropped)
+        return dict(+self._drops.dropped)
 
     @property
     def warnings(self) -> list[str]:
         """The warnings logged so far, each once."""
-        return list(self._journal.warnings.values())
+        return list(self._drops.warnings.values())
 
     def count_drop(self, cause: str, what: str, why: str) -> None:
         """Count a message that never got here, such as one that could not be decoded."""
-        self._journal.drop(cause, what, why)
+        self._drops.drop(cause, what, why)
 
     def missing(self) -> list[str]:
         """What is lacking, each in words that follow "waiting for"."""

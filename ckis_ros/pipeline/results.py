@@ -3,8 +3,8 @@
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
 
+from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.estimate import Posterior, Status
-from ckis_ros.localization.se2 import Pose
 
 SECOND = 1_000_000_000  #: Stamps are whole nanoseconds, which doubles cannot hold.
 

@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from ckis_ros.errors import InputError
-from ckis_ros.pipeline.channels import list_inputs
+from ckis_ros.pipeline.inputs.channels import list_inputs
 from ckis_ros.pipeline.inputs.registry import KINDS
-from ckis_ros.pipeline.parameters import Parameters
+from ckis_ros.pipeline.parameters.table import TABLE
+from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Input
-from ckis_ros.pipeline.table import TABLE
 from ckis_ros.replay.bags import codec
 from ckis_ros.replay.bags.bag import Bag
 

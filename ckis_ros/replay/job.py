@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ckis_ros.errors import InputError
-from ckis_ros.localization.se2 import Pose
+from ckis_ros.geometry.se2 import Pose
 
 Mount = tuple[str, float, float, float, float, float, float]  #: Frame; x, y, z, roll, pitch, yaw on the base.
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ckis_ros.errors import InputError
 from ckis_ros.files.tum import read_tum
-from ckis_ros.pipeline import rigid
+from ckis_ros.geometry import rigid
 from ckis_ros.pipeline.results import SECOND, nanoseconds
 from ckis_ros.replay.bags import codec
 from ckis_ros.replay.bags.bag import Bag

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from ckis_ros.errors import InputError
 from ckis_ros.localization.estimate import Estimate, Status
 from ckis_ros.localization.sensors.lidar import Scan
-from ckis_ros.pipeline.parameters import Parameters, spec_for
+from ckis_ros.pipeline.parameters.values import Parameters, spec_for
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.pipeline.results import SECOND, Result
 from ckis_ros.replay.bags.bag import Bag, Message

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ckis_ros.arrays import Array, Floats
+from ckis_ros.numerics.arrays import Array, Floats
 
 #: Stamps this close, in seconds, are the same instant. It is evo's default.
 MATCH_SECONDS = 0.01

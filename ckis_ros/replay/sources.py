@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ckis_ros.files.documents import read_yaml
 from ckis_ros.pipeline.inputs.custom import load_model
-from ckis_ros.pipeline.parameters import Parameters, parse_assignment
+from ckis_ros.pipeline.parameters.values import Parameters, parse_assignment
 from ckis_ros.replay.bags.files import storage_files
 from ckis_ros.replay.job import Job
 

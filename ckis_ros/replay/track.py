@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckis_ros.arrays import Array, Floats
+from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.estimate import Estimate, Status
-from ckis_ros.localization.se2 import Pose
+from ckis_ros.numerics.arrays import Array, Floats
 
 STATUSES = tuple(Status)
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ckis_ros.errors import InputError
-from ckis_ros.pipeline import rigid
-from ckis_ros.pipeline.parameters import Parameters
+from ckis_ros.geometry import rigid
+from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import SECOND, Input, nanoseconds
 from ckis_ros.replay.bags import codec
 from ckis_ros.replay.bags.bag import Bag

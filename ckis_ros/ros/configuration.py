@@ -11,8 +11,8 @@ from rclpy.parameter import Parameter
 
 from ckis_ros.errors import InputError
 from ckis_ros.files.params import PATH_PARAMETERS, read_params
-from ckis_ros.pipeline.parameters import Parameters, is_known, spec_for, unknown_parameter
-from ckis_ros.pipeline.table import TABLE
+from ckis_ros.pipeline.parameters.table import TABLE
+from ckis_ros.pipeline.parameters.values import Parameters, is_known, spec_for, unknown_parameter
 
 
 def declare_parameters(node: Node) -> Parameters:

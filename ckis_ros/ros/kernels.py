@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 from numba.core import event
 
-from ckis_ros import jit
 from ckis_ros.localization.warm_up import warm_up, warm_up_compression, warm_up_others
+from ckis_ros.numerics import jit
 
 _SETS: dict[str, Callable[[], None]] = {"lidar": warm_up, "others": warm_up_others}
 

@@ -10,9 +10,9 @@ from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackRet
 from rclpy.parameter import Parameter
 
 from ckis_ros.errors import InputError
+from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.estimate import Status
-from ckis_ros.localization.se2 import Pose
-from ckis_ros.pipeline.parameters import Parameters, needs_restart
+from ckis_ros.pipeline.parameters.values import Parameters, needs_restart
 from ckis_ros.pipeline.results import Diagnostics, Level, Result
 from ckis_ros.ros.background import Background
 from ckis_ros.ros.configuration import declare_parameters, requested_changes

@@ -15,7 +15,7 @@ from std_srvs.srv import Empty
 
 from ckis_ros.errors import InputError
 from ckis_ros.files.maps import read_map
-from ckis_ros.pipeline.parameters import Parameters
+from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.pipeline.results import Input, Result
 from ckis_ros.pipeline.wire.cdr import PREAMBLE

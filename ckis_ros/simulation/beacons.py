@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckis_ros.localization.se2 import IDENTITY, Pose, between, compose
+from ckis_ros.geometry.se2 import IDENTITY, Pose, between, compose
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.messages import BASE_FRAME, TF_MESSAGE, Message, Record
 from ckis_ros.simulation.motion import Trajectory

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
+from ckis_ros.numerics.arrays import Floats
 from ckis_ros.simulation.geometry import shade
 
 RADIUS = 0.18  #: Metres.

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
-from ckis_ros.jit import kernel
-from ckis_ros.localization.se2 import transform
+from ckis_ros.geometry.se2 import transform
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.jit import compiled
 
 Point = tuple[float, float]
 
@@ -46,7 +46,7 @@ def distance_to(segments: Floats, points: Floats) -> Floats:
     return np.linalg.norm(offset - share[..., None] * along, axis=2).min(axis=1)
 
 
-@kernel
+@compiled
 def cast(segments: Floats, rays: Floats, reach: float) -> Floats:
     """How far each ray goes before it meets one of `segments` (n, 4); infinity if that is beyond `reach`.
 
@@ -75,7 +75,7 @@ def cast(segments: Floats, rays: Floats, reach: float) -> Floats:
     return ranges
 
 
-@kernel
+@compiled
 def shade(ranges: Floats, rays: Floats, centres: Floats, radius: float) -> Floats:
     """`ranges` along `rays`, cut short by discs at `centres` (n, 2)."""
     shaded = ranges.copy()

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ckis_ros.arrays import Floats, Singles
-from ckis_ros.localization.se2 import Pose
+from ckis_ros.geometry.se2 import Pose
+from ckis_ros.numerics.arrays import Floats, Singles
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.crowd import Crowd
 from ckis_ros.simulation.geometry import cast

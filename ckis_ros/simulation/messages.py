@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
+from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.grid import OccupancyMap
-from ckis_ros.localization.se2 import Pose
+from ckis_ros.numerics.arrays import Floats
 
 MAP_FRAME, ODOM_FRAME, BASE_FRAME = "map", "odom", "base_footprint"
 EPOCH = 1_700_000_000  #: The stamp, in seconds, of a simulation's time zero.

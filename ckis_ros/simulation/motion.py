@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
-from ckis_ros.localization.se2 import Pose, wrap
+from ckis_ros.geometry.se2 import Pose, wrap
+from ckis_ros.numerics.arrays import Floats
 
 ACCELERATION = 1.0  #: m/s²
 CORNER = 0.6  #: Metres before a corner at which the robot starts to turn.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
+from ckis_ros.numerics.arrays import Floats
 from ckis_ros.simulation.motion import Trajectory
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ckis_ros.arrays import Singles
+from ckis_ros.geometry.se2 import Pose, between
 from ckis_ros.localization.grid import OccupancyMap
-from ckis_ros.localization.se2 import Pose, between
+from ckis_ros.numerics.arrays import Singles
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.lidar import Lidar
 from ckis_ros.simulation.messages import BASE_FRAME, ODOM_FRAME, TF_MESSAGE, Message, Record

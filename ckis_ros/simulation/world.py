@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from ckis_ros.arrays import Floats
+from ckis_ros.geometry.se2 import Pose, transform
 from ckis_ros.localization.grid import FREE, OCCUPIED, UNKNOWN, OccupancyMap
-from ckis_ros.localization.se2 import Pose, transform
+from ckis_ros.numerics.arrays import Floats
 from ckis_ros.simulation.geometry import distance_to, sides
 
 CLEARANCE = 0.55  #: Metres that furniture leaves free on each side of the route.

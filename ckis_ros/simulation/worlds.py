@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
+from ckis_ros.numerics.arrays import Floats
 from ckis_ros.simulation.geometry import Point, box, distance_to, partition, pillar, sides
 from ckis_ros.simulation.lidar import Lidar
 from ckis_ros.simulation.world import World

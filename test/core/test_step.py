@@ -4,10 +4,10 @@ import pytest
 from core.core_oracles import KINDS, awkward_cloud, mmd, moments
 from scipy import special
 
-from ckis_ros.core.fastmath import exp, exp32
-from ckis_ros.core.linalg import cholesky, solve_lower
 from ckis_ros.core.quantiles import mixture_quantiles
-from ckis_ros.core.step import weigh_and_compress
+from ckis_ros.core.step import compress_weighted
+from ckis_ros.numerics.fastmath import exp, exp32
+from ckis_ros.numerics.linalg import cholesky, solve_lower
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -17,7 +17,7 @@ def test_reported_error_is_the_true_mmd_and_moments_are_kept(kind):
         n, d, epsilon = rng.choice([2, 9, 64, 130]), rng.integers(1, 8), rng.choice([0.3, 0.08, 0.01, 1e-5])
         points, logs = awkward_cloud(kind, rng, n, d)
         floor = np.full(d, 1e-4)
-        kept, weights, mean, covariance, log_total, effective, error = weigh_and_compress(
+        kept, weights, mean, covariance, log_total, effective, error = compress_weighted(
             points, logs, floor, 0.8, epsilon, 1000
         )
         given = special.softmax(logs)
@@ -42,7 +42,7 @@ def test_reported_error_is_the_true_mmd_and_moments_are_kept(kind):
 @pytest.mark.parametrize("max_size", [1, 2, 4, 9, 10, 11, 25])
 def test_max_size_outranks_the_budget(max_size):
     points, logs = awkward_cloud("plain", np.random.default_rng(max_size), 100, 3)
-    kept, weights, mean, covariance, *_, error = weigh_and_compress(
+    kept, weights, mean, covariance, *_, error = compress_weighted(
         points, logs, np.zeros(3), 1.0, 0.0, max_size
     )
     whiten = np.linalg.inv(np.linalg.cholesky(covariance)).T
@@ -55,7 +55,7 @@ def test_max_size_outranks_the_budget(max_size):
 def test_zero_budget_keeps_all_that_has_weight():
     points, logs = awkward_cloud("plain", np.random.default_rng(0), 50, 3)
     logs[:2], points[0] = (-np.inf, np.nan), np.nan
-    kept, weights, *_, error = weigh_and_compress(points, logs, np.zeros(3), 1.0, 0.0, 50)
+    kept, weights, *_, error = compress_weighted(points, logs, np.zeros(3), 1.0, 0.0, 50)
     np.testing.assert_array_equal(kept, points[2:])
     np.testing.assert_allclose(weights, special.softmax(logs[2:]))
     assert error == 0
@@ -63,7 +63,7 @@ def test_zero_budget_keeps_all_that_has_weight():
 
 def test_impossible_samples_count_equally():
     points = np.random.default_rng(0).normal(size=(40, 2))
-    _, _, mean, _, log_total, *_ = weigh_and_compress(points, np.full(40, -np.inf), np.zeros(2), 1.0, 0.1, 40)
+    _, _, mean, _, log_total, *_ = compress_weighted(points, np.full(40, -np.inf), np.zeros(2), 1.0, 0.1, 40)
     np.testing.assert_allclose(mean, points.mean(axis=0))
     assert log_total == -np.inf
 
@@ -76,7 +76,7 @@ def test_ten_thousand_compressions_keep_the_covariance():
         kicks = np.linalg.qr(rng.normal(size=(3, 3)))[0] * step * np.sqrt(3)
         spread = (points[:, None] + np.vstack([kicks, -kicks])).reshape(-1, 3)
         logs = np.log(np.repeat(weights, 6))
-        points, weights, *_ = weigh_and_compress(spread, logs, np.zeros(3), 1.0, 0.08, 30)
+        points, weights, *_ = compress_weighted(spread, logs, np.zeros(3), 1.0, 0.08, 30)
     np.testing.assert_allclose(moments(points, weights)[1], exact + 10_000 * step**2 * np.eye(3), atol=1e-5)
 
 

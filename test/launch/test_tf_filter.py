@@ -9,8 +9,8 @@ import rclpy
 from geometry_msgs.msg import TransformStamped
 from tf2_msgs.msg import TFMessage
 
+from ckis_ros.demo.rig import PATIENCE, loopback_ros
 from ckis_ros.ros.interfaces import qos
-from ckis_ros.ros.rig import PATIENCE, loopback_ros
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
+from ckis_ros.geometry.se2 import IDENTITY, compose, wrap
 from ckis_ros.localization.hypothesis import SHRINK, Hypothesis, gaussian, settle
 from ckis_ros.localization.localizer import Localizer
 from ckis_ros.localization.motion import MotionModel, Step
 from ckis_ros.localization.odometry import Reading, steps_to
-from ckis_ros.localization.se2 import IDENTITY, compose, wrap
 from ckis_ros.localization.sensors.base import Guide, Measurement
 from ckis_ros.localization.settings import Extra, Settings
 from ckis_ros.localization.summary import summarise

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from ckis_ros.pipeline.parameters import Parameters
+from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.lidar import Lidar

@@ -20,7 +20,7 @@ from pipeline.driving import (
     with_start,
 )
 
-from ckis_ros.localization.se2 import compose
+from ckis_ros.geometry.se2 import compose
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.lidar import Lidar
 from ckis_ros.simulation.odometry import Odometry

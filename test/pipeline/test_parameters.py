@@ -6,10 +6,10 @@ import pytest
 
 from ckis_ros.errors import InputError
 from ckis_ros.localization.settings import Settings
-from ckis_ros.pipeline import reference
-from ckis_ros.pipeline.channels import list_inputs
-from ckis_ros.pipeline.parameters import Parameters, needs_restart, parse_assignment
-from ckis_ros.pipeline.table import TABLE
+from ckis_ros.pipeline.inputs.channels import list_inputs
+from ckis_ros.pipeline.parameters import reference
+from ckis_ros.pipeline.parameters.table import TABLE
+from ckis_ros.pipeline.parameters.values import Parameters, needs_restart, parse_assignment
 
 ROOT = Path(__file__).parents[2]
 
@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 @pytest.mark.parametrize("name", reference.FILES)
 def test_generated_files_are_current(name):
     written = (ROOT / name).read_text(encoding="utf-8")
-    assert written == reference.FILES[name](), "run python -m ckis_ros.pipeline.reference"
+    assert written == reference.FILES[name](), "run python -m ckis_ros.pipeline.parameters.reference"
 
 
 def test_the_shipped_file_holds_the_defaults():

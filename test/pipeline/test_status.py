@@ -26,7 +26,7 @@ from pipeline.driving import (
 
 from ckis_ros.errors import InputError
 from ckis_ros.localization.grid import OccupancyMap
-from ckis_ros.pipeline.parameters import Parameters
+from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Level
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.lidar import Blackout

@@ -7,23 +7,23 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation, Slerp
 
-from ckis_ros.pipeline import rigid
-from ckis_ros.pipeline.journal import Journal
-from ckis_ros.pipeline.link import KEPT_SAMPLES
+from ckis_ros.geometry import rigid
+from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.results import SECOND
-from ckis_ros.pipeline.transforms import MAX_FRAMES, PROBATION, TransformBuffer
+from ckis_ros.pipeline.tf.buffer import MAX_FRAMES, PROBATION, TransformBuffer
+from ckis_ros.pipeline.tf.history import KEPT_SAMPLES
 
 TICK = SECOND // 10
 
 
 @pytest.fixture
-def journal():
-    return Journal(logging.getLogger("test"))
+def drops():
+    return DropLog(logging.getLogger("test"))
 
 
 @pytest.fixture
-def tf(journal):
-    return TransformBuffer("map", "odom", journal)
+def tf(drops):
+    return TransformBuffer("map", "odom", drops)
 
 
 def shift(x):
@@ -88,16 +88,16 @@ def test_a_static_transform_can_be_corrected_and_reparented(tf):
         assert tf.lookup("base", "laser", 0) == shift(expected)
 
 
-def test_other_parents_cannot_take_the_base_from_odometry(tf, journal):
+def test_other_parents_cannot_take_the_base_from_odometry(tf, drops):
     for step in range(5):
         for parent, child in [("odom", "base"), ("map", "odom"), ("/map", "base"), ("world", "base")]:
             tf.add(parent, child, step * TICK, shift(step if parent == "odom" else 99))
     assert tf.lookup("odom", "base", 5 * TICK // 2) == shift(2.5)
     assert tf.lookup("map", "base", TICK) is None
-    assert journal.dropped == {"second_parent": 5}
+    assert drops.dropped == {"second_parent": 5}
 
 
-def test_loops_and_nonsense_are_dropped(tf, journal):
+def test_loops_and_nonsense_are_dropped(tf, drops):
     tf.add("a", "b", 0, shift(1), static=True)
     tf.add("b", "c", 0, shift(1), static=True)
     tf.add("c", "a", 0, shift(1), static=True)
@@ -105,7 +105,7 @@ def test_loops_and_nonsense_are_dropped(tf, journal):
         tf.add("b", "c", 0, bad, static=True)
     tf.add("c", "c", 0, shift(1))
     assert tf.lookup("a", "c", 0) == shift(2)
-    assert journal.dropped == {"transform_loop": 1, "invalid_transform": 5}
+    assert drops.dropped == {"transform_loop": 1, "invalid_transform": 5}
 
 
 def test_unused_frames_are_ignored_until_they_are_asked_for(tf):

@@ -4,10 +4,10 @@ from project.sources import MODULES, ROOT, imports_of, libraries_of, name_of, re
 
 #: A layer imports only from itself and from those of lower rank.
 RANKS = {
-    "arrays": 0,
     "errors": 0,
-    "jit": 0,
+    "numerics": 0,
     "core": 1,
+    "geometry": 1,
     "__init__": 2,
     "localization": 2,
     "files": 3,
@@ -16,11 +16,9 @@ RANKS = {
     "ros": 6,
     "replay": 6,
     "cli": 7,
+    "demo": 7,
     "__main__": 8,
 }
-
-#: `make demo` is a command, like the CLI: it stands above both the node and replay's report.
-DEMO = ROOT / "ckis_ros" / "ros" / "demo.py"
 
 
 def layer_of(path):
@@ -36,21 +34,20 @@ def is_ros(library):
 def test_layers_import_only_from_below():
     upward = []
     for path in MODULES:
-        layer = "cli" if path == DEMO else layer_of(path)
+        layer = layer_of(path)
         assert layer in RANKS, f"give {layer} a rank"
         for name in imports_of(path):
             library, _, rest = name.partition(".")
             target = rest.partition(".")[0]
             target = target if target in RANKS else "__init__"
-            target = "cli" if name.startswith("ckis_ros.ros.demo") else target
             if library == "ckis_ros" and target != layer and RANKS[target] >= RANKS[layer]:
                 upward.append(f"{name_of(path)} imports {name}")
     assert not upward
 
 
-def test_only_the_ros_layer_imports_ros():
+def test_only_the_node_and_its_demo_import_ros():
     users = {layer_of(path) for path in MODULES if any(map(is_ros, libraries_of(path)))}
-    assert users == {"ros"}
+    assert users == {"ros", "demo"}
 
 
 def test_the_node_imports_no_plotting_bag_or_sweep_library():

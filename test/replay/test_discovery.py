@@ -9,7 +9,7 @@ from replay.bag_making import FORMATS, save, storage_file
 from replay.commands import office, refusal, replay, trajectory
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from ckis_ros.localization.se2 import compose, inverse
+from ckis_ros.geometry.se2 import compose, inverse
 from ckis_ros.replay.bags.writer import BagWriter
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.messages import EPOCH, TF_MESSAGE, Message, Record

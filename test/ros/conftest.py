@@ -16,7 +16,7 @@ def pytest_pycollect_makemodule():
 @pytest.fixture(scope="module")
 def ros_home(tmp_path_factory):
     """ROS 2 on loopback, with this folder as ROS_HOME."""
-    from ckis_ros.ros.rig import loopback_ros
+    from ckis_ros.demo.rig import loopback_ros
 
     home = tmp_path_factory.mktemp("ros_home")
     with loopback_ros(home):

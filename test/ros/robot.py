@@ -12,8 +12,8 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from std_srvs.srv import Empty
 
+from ckis_ros.demo.rig import PATIENCE, Rig, clock_record
 from ckis_ros.pipeline.results import nanoseconds
-from ckis_ros.ros.rig import PATIENCE, Rig, clock_record
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.motion import drive
 from ckis_ros.simulation.run import Simulation

@@ -7,7 +7,7 @@ import sys
 
 
 def test_the_demo_prints_the_error_and_writes_a_report(tmp_path):
-    command = [sys.executable, "-m", "ckis_ros.ros.demo", "--duration", "3", "--out", str(tmp_path)]
+    command = [sys.executable, "-m", "ckis_ros.demo.live", "--duration", "3", "--out", str(tmp_path)]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert float(re.search(r"RMSE: ([\d.]+) cm", printed)[1]) < 3
     assert "<html" in (tmp_path / "report.html").read_text()
@@ -23,7 +23,7 @@ def test_the_simulated_robot_is_all_that_the_node_needs(robot):
         "-r",
         "/tf_static:=tf_static",
     ]
-    simulator = subprocess.Popen([sys.executable, "-m", "ckis_ros.ros.simulated_robot", *arguments])
+    simulator = subprocess.Popen([sys.executable, "-m", "ckis_ros.demo.simulated_robot", *arguments])
     try:
         robot.launch({"use_sim_time": False, "auto_relocalize": False})
         robot.wait_for(lambda: robot.status == "tracking" and len(robot.corrections()) > 10, "tracking")

@@ -8,7 +8,7 @@ import pytest
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 from ros.robot import POSE_SIGMAS, Robot, office, planar, pose_of, seconds
 
-from ckis_ros.localization.se2 import between, compose
+from ckis_ros.geometry.se2 import between, compose
 from ckis_ros.replay.demo import save_run
 from ckis_ros.simulation.messages import EPOCH, initial_pose
 

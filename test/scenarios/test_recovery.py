@@ -9,8 +9,8 @@ import pytest
 from benchmarks.lidar import scenarios
 from benchmarks.lidar.scenarios import FAULT_AT, FAULTS, OFFICE, WAREHOUSE, WRONG_MAPS, on_map, tour
 from benchmarks.lidar.trace import localize
-from ckis_ros.localization.se2 import compose
-from ckis_ros.pipeline.parameters import Parameters
+from ckis_ros.geometry.se2 import compose
+from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.geometry import box
 from ckis_ros.simulation.lidar import Cover, Lidar

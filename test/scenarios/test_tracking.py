@@ -10,8 +10,8 @@ from benchmarks.lidar.accuracy import FIGURES
 from benchmarks.lidar.recordings import Recording, scored
 from benchmarks.lidar.scenarios import OFFICE, WAREHOUSE, tour
 from benchmarks.lidar.trace import DEFAULTS, localize
-from ckis_ros.localization.se2 import between, compose, wrap
-from ckis_ros.pipeline.parameters import Parameters
+from ckis_ros.geometry.se2 import between, compose, wrap
+from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.simulation import worlds
 from ckis_ros.simulation.lidar import Cover, Lidar
 from ckis_ros.simulation.motion import drive, park

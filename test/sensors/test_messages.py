@@ -12,7 +12,7 @@ from benchmarks.sensors.scenarios import anchors, landmarks, lap, localize, outd
 from ckis_ros.errors import InputError
 from ckis_ros.localization.sensors.base import columns_read
 from ckis_ros.localization.sensors.fitting import fit_guide
-from ckis_ros.pipeline.parameters import Parameters
+from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.beacons import Detector, PoseSource, Radio, Receiver
 from ckis_ros.simulation.messages import Message, Record

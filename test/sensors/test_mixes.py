@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.sensors.scenarios import anchors, landmarks, lap, localize, outdoors
-from ckis_ros.localization.se2 import compose
+from ckis_ros.geometry.se2 import compose
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.beacons import Detector, PoseSource, Radio, Receiver
 from ckis_ros.simulation.lidar import Blackout, Lidar

@@ -4,9 +4,6 @@ import math
 
 import numpy as np
 
-from ckis_ros.arrays import Array, Floats, Singles
-from ckis_ros.core.linalg import cholesky
-from ckis_ros.jit import kernel, subroutine
 from ckis_ros.localization.motion import FAULTY, SHARES, USUAL
 from ckis_ros.localization.scan_matching.beams import sparse
 from ckis_ros.localization.scan_matching.corridor import blind_direction
@@ -20,6 +17,9 @@ from ckis_ros.localization.scan_matching.seeds import (
     seeds_over,
     within,
 )
+from ckis_ros.numerics.arrays import Array, Floats, Singles
+from ckis_ros.numerics.jit import compiled, subroutine
+from ckis_ros.numerics.linalg import cholesky
 
 _SEED_POINTS = 48
 _MAX_PEAKS = 8
@@ -29,7 +29,7 @@ _FINE_SCORE = 0.8  # No pose scores enough above this to pay for a failure of od
 _CURVATURE = 0.7  # Gauss-Newton overstates the curvature of a bounded score.
 
 
-@kernel
+@compiled
 def align(
     table: Array,
     geometry: Floats,

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from ckis_ros.arrays import Floats, Singles
-from ckis_ros.jit import kernel
+from ckis_ros.numerics.arrays import Floats, Singles
+from ckis_ros.numerics.jit import compiled
 
 MAX_POINTS = 192
 SPACING = 0.05  #: Metres. Returns closer together see the same cells, and share their errors.
 BLOCKED = 0.25  #: Metres. A nearer return is the robot itself, or something lying on the lidar.
 
 
-@kernel
+@compiled
 def thin_ranges(
     ranges: Singles,
     angle_min: float,
@@ -42,7 +42,7 @@ def thin_ranges(
     return thin(points[:count])
 
 
-@kernel
+@compiled
 def thin(points: Floats) -> Singles:
     """Points (n, 2), in the order of the sweep, as at most MAX_POINTS columns (3, m) of x, y and weight.
 
@@ -68,7 +68,7 @@ def thin(points: Floats) -> Singles:
     return kept
 
 
-@kernel
+@compiled
 def sparse(points: Singles, count: int) -> Singles:
     """At most `count` of the columns (3, n), evenly spread and weighted."""
     kept = np.empty((3, min(count, points.shape[1])), np.float32)

@@ -8,10 +8,10 @@ import math
 
 from numpy import float32
 
-from ckis_ros.arrays import Array, Floats, Singles
-from ckis_ros.jit import subroutine
 from ckis_ros.localization.field import METRES_PER_LEVEL, look_up, place
 from ckis_ros.localization.scan_matching.score import hit_width
+from ckis_ros.numerics.arrays import Array, Floats, Singles
+from ckis_ros.numerics.jit import subroutine
 
 _CHORD = 4  # Points.
 _PARALLEL = 0.6  # How well the walls in view must agree on a direction, from 0 to 1.

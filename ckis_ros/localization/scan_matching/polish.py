@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
-from ckis_ros.arrays import Array, Floats, Singles
-from ckis_ros.jit import kernel
 from ckis_ros.localization.scan_matching.align import climb
 from ckis_ros.localization.scan_matching.score import beams_in, hit_width
 from ckis_ros.localization.scan_matching.seeds import SEED_WIDTH
+from ckis_ros.numerics.arrays import Array, Floats, Singles
+from ckis_ros.numerics.jit import compiled
 
 #: How far a coarse pose may be from its peak: standard deviations of x, y and yaw.
 SLACK = np.array([0.3, 0.3, 0.1])
 
 
-@kernel
+@compiled
 def polish(table: Array, geometry: Floats, points: Singles, poses: Floats, coarse: bool) -> Floats:
     """Move each of `poses` (n, 3) to its peak, from afar if `coarse`. Returns the mean scores (n,) there."""
     beams, width = beams_in(points), hit_width(geometry)
@@ -33,7 +33,7 @@ def polish(table: Array, geometry: Floats, points: Singles, poses: Floats, coars
     return scores
 
 
-@kernel
+@compiled
 def distinct(poses: Floats, limit: int) -> Array:
     """The rows of `poses` (n, 3), up to `limit`, that lie well apart from every row kept before them."""
     rows = np.empty(limit, np.int64)

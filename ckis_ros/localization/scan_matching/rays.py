@@ -4,17 +4,17 @@ import math
 
 from numpy import float32
 
-from ckis_ros.arrays import Array, Floats, Singles
-from ckis_ros.jit import kernel, subroutine
 from ckis_ros.localization.field import CELLS_PER_METRE, METRES_PER_LEVEL, look_up, place
 from ckis_ros.localization.scan_matching.score import hit_width
+from ckis_ros.numerics.arrays import Array, Floats, Singles
+from ckis_ros.numerics.jit import compiled, subroutine
 
 CLOSE = 1.0  #: Metres. A miss this near the lidar is a dock, a load or a leg, and says nothing of the place.
 _QUICK_RAYS = 8
 _ASIDE = 1.5  # Cells.
 
 
-@kernel
+@compiled
 def classify(
     table: Array,
     geometry: Floats,

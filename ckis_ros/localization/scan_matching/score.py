@@ -7,15 +7,15 @@ Neighbouring points share their errors, so the mean score is multiplied by a num
 import numpy as np
 from numpy import float32
 
-from ckis_ros.arrays import Array, Floats, Singles
-from ckis_ros.jit import kernel, subroutine
 from ckis_ros.localization.field import CELLS_PER_METRE, METRES_PER_LEVEL, look_up, place
+from ckis_ros.numerics.arrays import Array, Floats, Singles
+from ckis_ros.numerics.jit import compiled, subroutine
 
 INDEPENDENT_BEAMS = 100.0
 _SHARED_POINTS = 12  # On one line of the map, this many count half each.
 
 
-@kernel
+@compiled
 def hit_width(geometry: Floats) -> float:
     """σ in metres."""
     return max(0.08, 1 / geometry[CELLS_PER_METRE])
@@ -41,7 +41,7 @@ def score(
     return total / points.shape[1]
 
 
-@kernel
+@compiled
 def balance(geometry: Floats, points: Singles, pose: Floats) -> None:
     """Weigh the points, with a mean of 1, by how few others share their row or column of the map.
 
@@ -68,7 +68,7 @@ def balance(geometry: Floats, points: Singles, pose: Floats) -> None:
         points[2, i] *= float32(count) / total
 
 
-@kernel
+@compiled
 def log_likelihoods(table: Array, geometry: Floats, points: Singles, states: Floats) -> Floats:
     values = np.empty(len(states))
     beams, width = beams_in(points), hit_width(geometry)

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy import uint16, uint64
 
-from ckis_ros.arrays import Array, Floats, Singles
-from ckis_ros.jit import kernel, subroutine
+from ckis_ros.geometry.se2 import transform
 from ckis_ros.localization.field import BORDER, METRES_PER_LEVEL, MapField
 from ckis_ros.localization.grid import FREE
 from ckis_ros.localization.scan_matching.beams import sparse
-from ckis_ros.localization.se2 import transform
+from ckis_ros.numerics.arrays import Array, Floats, Singles
+from ckis_ros.numerics.jit import compiled, subroutine
 
 _PITCH = 0.2  # Metres between positions, roughly.
 _MARGIN = 3  # Positions beyond free space: furniture moves, so robots stand on cells that weren't free.
@@ -93,7 +93,7 @@ def inside(poses: Floats, region: Sequence[float], slack: float = 0.0) -> Array:
     return np.asarray(within)
 
 
-@kernel
+@compiled
 def _peaks(nearness: Array, stride: int, searched: Array, offsets: Array) -> Array:
     """Rows of (row, column, heading, score) where the best score over `offsets` (headings, points) peaks."""
     height, width = searched.shape

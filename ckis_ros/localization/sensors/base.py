@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckis_ros.arrays import Array, Floats
 from ckis_ros.localization.hypothesis import Hypothesis
 from ckis_ros.localization.learning import SensorNoise
 from ckis_ros.localization.motion import Prior
 from ckis_ros.localization.sensors.fitting import fit_guide
 from ckis_ros.localization.settings import Settings
+from ckis_ros.numerics.arrays import Array, Floats
 
 _POOR = -4.0  # A log-likelihood that fits only half.
 

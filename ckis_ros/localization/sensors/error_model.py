@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
 from ckis_ros.localization.learning import SensorNoise
 from ckis_ros.localization.motion import SHARES, Prior
 from ckis_ros.localization.sensors.base import Guide, Measurement, Verdict, columns_read
 from ckis_ros.localization.sensors.linearise import follow, log_likelihoods, probe
 from ckis_ros.localization.splitting import WIDEST_YAW
+from ckis_ros.numerics.arrays import Floats
 
 _WORTH_A_TRY = 1.0  # Nats by which a slip may be less likely than an outlier, and get a hypothesis.
 _TOO_CURVED = 0.5  # The variance that curvature adds to an error, in units of the sensor's.

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from ckis_ros.arrays import Array, Floats
+from ckis_ros.numerics.arrays import Array, Floats
 
 _ROUNDS = 8
 _ENOUGH = 0.5  # The effective share of the nodes.

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
-from ckis_ros.jit import kernel
 from ckis_ros.localization.learning import SensorNoise
 from ckis_ros.localization.motion import Prior
 from ckis_ros.localization.sensors.base import Found, Guide
 from ckis_ros.localization.sensors.error_model import ErrorModel
 from ckis_ros.localization.sensors.places import BROAD, any_heading, found
 from ckis_ros.localization.settings import Extra, Settings
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.jit import compiled
 
 _MEMORY = 60.0  # Seconds for which multipath and the atmosphere stay much the same.
 
@@ -88,7 +88,7 @@ class Fix(ErrorModel):
         return found(any_heading(self._position, root @ root.T), base, settings)
 
 
-@kernel
+@compiled
 def _errors(
     states: Floats,
     east: int,

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
-from ckis_ros.jit import kernel
+from ckis_ros.geometry.se2 import inverse
 from ckis_ros.localization.learning import SensorNoise
-from ckis_ros.localization.se2 import inverse
 from ckis_ros.localization.sensors.base import Found
 from ckis_ros.localization.sensors.error_model import ErrorModel
 from ckis_ros.localization.sensors.places import found, ring
 from ckis_ros.localization.settings import Settings
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.jit import compiled
 
 _UNIT, _FINEST = 0.2, 0.003  # Metres: the noise assumed at first, and the least that may be learned.
 _NEAR = 4.0  # Metres, beyond which noise grows with distance.
@@ -55,7 +55,7 @@ class Sightings(ErrorModel):
         return Found(hypotheses, complete=True)
 
 
-@kernel
+@compiled
 def _errors(states: Floats, rows: Floats) -> Floats:
     sights = np.empty((len(rows), 2))
     for g in range(len(rows)):

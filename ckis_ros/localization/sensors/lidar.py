@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckis_ros.arrays import Floats, Singles
 from ckis_ros.errors import InputError
+from ckis_ros.geometry.se2 import IDENTITY, Pose
 from ckis_ros.localization.field import MapField
 from ckis_ros.localization.hypothesis import NEGLIGIBLE, Hypothesis, gaussian
 from ckis_ros.localization.motion import Prior
@@ -18,9 +18,9 @@ from ckis_ros.localization.scan_matching.polish import SLACK, distinct, polish
 from ckis_ros.localization.scan_matching.rays import CLOSE, classify
 from ckis_ros.localization.scan_matching.score import balance, log_likelihoods
 from ckis_ros.localization.scan_matching.sweep import CoarseMap, inside
-from ckis_ros.localization.se2 import IDENTITY, Pose
 from ckis_ros.localization.sensors.base import Found, Guide, Measurement, Verdict
 from ckis_ros.localization.settings import Settings
+from ckis_ros.numerics.arrays import Floats, Singles
 
 _FEWEST_POINTS = 8
 _SURPRISE = 0.3  # Metres. After a larger correction, the fit reported is that of the pose before it.

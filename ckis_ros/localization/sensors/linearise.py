@@ -8,9 +8,6 @@ import math
 
 import numpy as np
 
-from ckis_ros.arrays import Array, Floats
-from ckis_ros.core.linalg import cholesky
-from ckis_ros.jit import kernel, subroutine
 from ckis_ros.localization.matrices import (
     apply,
     dot,
@@ -23,13 +20,16 @@ from ckis_ros.localization.matrices import (
     whitener,
 )
 from ckis_ros.localization.moments import major_axis
+from ckis_ros.numerics.arrays import Array, Floats
+from ckis_ros.numerics.jit import compiled, subroutine
+from ckis_ros.numerics.linalg import cholesky
 
 OUTLIERS = 0.04  #: Their share,
 OUTLIER_WIDTH = 4.0  #: and their scale in standard deviations.
 _REACH = math.sqrt(3)  # Of the probes, in standard deviations: it matches a normal's fourth moment.
 
 
-@kernel
+@compiled
 def log_likelihoods(errors: Floats, scales: Floats) -> Floats:
     count, groups, size = errors.shape
     totals = np.zeros(count)
@@ -58,7 +58,7 @@ def _cauchy(square: float, size: int) -> float:
     return density
 
 
-@kernel
+@compiled
 def probe(mean: Floats, covariance: Floats, noise: Floats, read: Array) -> tuple[Floats, Floats, Floats]:
     """States (2k + 1, d) about a Gaussian with pose `noise` (3, 3) added, spanning the k columns `read`.
 
@@ -82,7 +82,7 @@ def probe(mean: Floats, covariance: Floats, noise: Floats, read: Array) -> tuple
     return states, axes, to_axes
 
 
-@kernel
+@compiled
 def follow(
     errors: Floats, scales: Floats, to_axes: Floats
 ) -> tuple[Floats, Floats, Floats, float, float, float, int]:

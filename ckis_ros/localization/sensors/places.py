@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
+from ckis_ros.geometry.se2 import Pose, compose, wrap
 from ckis_ros.localization.hypothesis import Hypothesis, gaussian, settle
-from ckis_ros.localization.se2 import Pose, compose, wrap
 from ckis_ros.localization.sensors.base import Found
 from ckis_ros.localization.settings import Settings
 from ckis_ros.localization.splitting import HEADING_SIGMA, HEADINGS
+from ckis_ros.numerics.arrays import Floats
 
 Place = tuple[Pose, Floats]  #: A pose and its (3, 3) covariance.
 

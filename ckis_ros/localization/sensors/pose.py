@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from ckis_ros.arrays import Array, Floats
-from ckis_ros.jit import kernel
+from ckis_ros.geometry.se2 import Pose, inverse
 from ckis_ros.localization.hypothesis import PROVEN
 from ckis_ros.localization.learning import SensorNoise
 from ckis_ros.localization.matrices import times, whitener
-from ckis_ros.localization.se2 import Pose, inverse
 from ckis_ros.localization.sensors.base import Found
 from ckis_ros.localization.sensors.error_model import ErrorModel
 from ckis_ros.localization.sensors.places import BROAD, any_heading, found
 from ckis_ros.localization.settings import Settings
+from ckis_ros.numerics.arrays import Array, Floats
+from ckis_ros.numerics.jit import compiled
 
 
 class PoseFix(ErrorModel):
@@ -54,7 +54,7 @@ class PoseFix(ErrorModel):
         return found(any_heading(self._pose[:2], covariance), inverse(self._mount), settings)
 
 
-@kernel
+@compiled
 def _whitener(covariance: Floats, axes: Array) -> Floats:
     """(k, 3): from an error in the pose to independent standard ones."""
     pick = np.zeros((len(axes), 3))
@@ -63,7 +63,7 @@ def _whitener(covariance: Floats, axes: Array) -> Floats:
     return times(whitener(covariance), pick)
 
 
-@kernel
+@compiled
 def _errors(
     states: Floats, x: float, y: float, yaw: float, ahead: float, left: float, turn: float, white: Floats
 ) -> Floats:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
-from ckis_ros.jit import kernel
 from ckis_ros.localization.learning import SensorNoise
 from ckis_ros.localization.motion import Prior
 from ckis_ros.localization.sensors.base import Found, Guide
 from ckis_ros.localization.sensors.error_model import ErrorModel
 from ckis_ros.localization.sensors.places import any_heading, found, ring
 from ckis_ros.localization.settings import Extra, Settings
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.jit import compiled
 
 _SCALE, _BIAS = 0.05, 0.2  # Standard deviations, before any measurement.
 _UNSTATED, _FINEST = 0.5, 0.01  # Metres: the noise assumed at first, and the least that may be learned.
@@ -79,7 +79,7 @@ class Range(ErrorModel):
         return found(tags, (-self._tag[0], -self._tag[1], 0.0), settings)
 
 
-@kernel
+@compiled
 def _errors(
     states: Floats,
     scale: int,

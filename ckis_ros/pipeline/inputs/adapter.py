@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from ckis_ros.arrays import Floats
-from ckis_ros.localization.se2 import Pose
+from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.settings import Extra
+from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.results import SECOND
 from ckis_ros.pipeline.spec import Spec
 
 if TYPE_CHECKING:
-    from ckis_ros.pipeline.parameters import Parameters
+    from ckis_ros.pipeline.parameters.values import Parameters
 
 
 class Context(Protocol):

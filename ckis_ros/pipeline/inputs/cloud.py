@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ckis_ros.arrays import Array, Floats
 from ckis_ros.errors import InputError
-from ckis_ros.jit import kernel, subroutine
 from ckis_ros.localization.sensors.lidar import Scan
+from ckis_ros.numerics.arrays import Array, Floats
+from ckis_ros.numerics.jit import compiled, subroutine
 from ckis_ros.pipeline.inputs.adapter import Adapter, Context
 from ckis_ros.pipeline.spec import Spec
 
 if TYPE_CHECKING:
-    from ckis_ros.pipeline.parameters import Parameters
+    from ckis_ros.pipeline.parameters.values import Parameters
 
 MAX_POINTS = 5_000_000
 BEARINGS = 720
@@ -90,7 +90,7 @@ def _read_only(arrays: Iterable[Array]) -> list[Array]:
     return views
 
 
-@kernel
+@compiled
 def nearest_returns(
     x: Array, y: Array, z: Array, mount: Floats, low: float, high: float, near: float, far: float
 ) -> Floats:

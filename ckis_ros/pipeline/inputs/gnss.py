@@ -10,7 +10,7 @@ from ckis_ros.localization.sensors.gnss import Fix, receiver_extras
 from ckis_ros.pipeline.inputs.adapter import Adapter, Context
 
 if TYPE_CHECKING:
-    from ckis_ros.pipeline.parameters import Parameters
+    from ckis_ros.pipeline.parameters.values import Parameters
 
 NO_FIX = -1  #: Of NavSatStatus. -2 means only that the driver has not set it.
 MAX_DISTANCE = 100e3  #: Metres from the datum. There the map's plane is 800 m off the ground.

@@ -9,7 +9,7 @@ from ckis_ros.files.landmarks import Position, read_landmarks
 from ckis_ros.pipeline.inputs.adapter import Adapter, Context
 
 if TYPE_CHECKING:
-    from ckis_ros.pipeline.parameters import Parameters
+    from ckis_ros.pipeline.parameters.values import Parameters
 
 
 class KnownPointsAdapter(Adapter):

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from ckis_ros.errors import InputError
-from ckis_ros.localization.se2 import compose
+from ckis_ros.geometry.se2 import compose
 from ckis_ros.localization.sensors.landmarks import Sightings
 from ckis_ros.pipeline.inputs.adapter import Context
 from ckis_ros.pipeline.inputs.known_points import KnownPointsAdapter

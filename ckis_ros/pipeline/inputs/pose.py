@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ckis_ros.errors import InputError
+from ckis_ros.geometry import rigid
 from ckis_ros.localization.sensors.pose import PoseFix
-from ckis_ros.pipeline import rigid
 from ckis_ros.pipeline.inputs.adapter import Adapter, Context
-from ckis_ros.pipeline.poses import DEFAULT_VARIANCES
 from ckis_ros.pipeline.spec import Spec
+from ckis_ros.pipeline.startup.initial_pose import DEFAULT_VARIANCES
 
 if TYPE_CHECKING:
-    from ckis_ros.pipeline.parameters import Parameters
+    from ckis_ros.pipeline.parameters.values import Parameters
 
 HUGE = (999.0, 999.0, 3.0)  #: Variances of x, y and yaw from which an axis is left out.
 _ROWS = (0, 1, 5)  # Of x, y and yaw in the message's covariance.

@@ -11,7 +11,7 @@ from ckis_ros.pipeline.inputs.known_points import KnownPointsAdapter
 from ckis_ros.pipeline.spec import Spec
 
 if TYPE_CHECKING:
-    from ckis_ros.pipeline.parameters import Parameters
+    from ckis_ros.pipeline.parameters.values import Parameters
 
 MAX_RANGE = 1e5  #: Metres.
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ckis_ros.errors import InputError
-from ckis_ros.localization.se2 import IDENTITY
+from ckis_ros.geometry.se2 import IDENTITY
 from ckis_ros.localization.sensors.lidar import Scan
 from ckis_ros.pipeline.inputs.adapter import Adapter, Context
 

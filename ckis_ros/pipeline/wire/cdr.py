@@ -2,7 +2,7 @@
 
 import struct
 
-from ckis_ros.arrays import Array
+from ckis_ros.numerics.arrays import Array
 from ckis_ros.pipeline.results import SECOND
 
 PREAMBLE = b"\x00\x01\x00\x00"

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ckis_ros.arrays import Singles
+from ckis_ros.numerics.arrays import Singles
 from ckis_ros.pipeline.results import SECOND
-from ckis_ros.pipeline.transforms import Transform as FlatTransform
+from ckis_ros.pipeline.tf.buffer import Transform as FlatTransform
 
 
 class Time(NamedTuple):

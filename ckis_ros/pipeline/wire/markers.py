@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
 from ckis_ros.files.landmarks import Position
+from ckis_ros.geometry.se2 import transform
 from ckis_ros.localization.estimate import Mode, Posterior, Status
-from ckis_ros.localization.se2 import transform
+from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.wire.cdr import Writer
 from ckis_ros.pipeline.wire.poses import spatial
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ckis_ros.arrays import Floats
-from ckis_ros.localization.se2 import Pose
+from ckis_ros.geometry.se2 import Pose
+from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.wire.cdr import Writer
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ckis_ros.arrays import Array, Floats
+from ckis_ros.geometry.se2 import transform
 from ckis_ros.localization.estimate import RELOCATION, Status
 from ckis_ros.localization.grid import FREE, OCCUPIED, OccupancyMap
-from ckis_ros.localization.se2 import transform
+from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.replay.outcome import Outcome, Score
 from ckis_ros.replay.track import STATUSES, Track, quantile_columns
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ckis_ros.errors import InputError
 from ckis_ros.files.documents import parse_yaml
-from ckis_ros.pipeline.parameters import parse_assignment
+from ckis_ros.pipeline.parameters.values import parse_assignment
 from ckis_ros.replay.job import Job
 
 MAX_TRIALS = 100_000

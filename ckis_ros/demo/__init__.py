@@ -1,0 +1,1 @@
+"""The real node against a simulated robot, over ROS 2."""

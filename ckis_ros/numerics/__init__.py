@@ -1,0 +1,1 @@
+"""Array types, compilation, and small compiled arithmetic. Nothing here knows of filters or robots."""

@@ -1,0 +1,83 @@
+"""The configured inputs, and whether each is alive."""
+
+from collections import deque
+
+from ckis_ros.errors import InputError
+from ckis_ros.localization.extras import ODOMETRY
+from ckis_ros.localization.settings import Extra
+from ckis_ros.pipeline.inputs.adapter import Adapter
+from ckis_ros.pipeline.inputs.custom import CustomAdapter, load_model
+from ckis_ros.pipeline.inputs.registry import KINDS
+from ckis_ros.pipeline.parameters.table import TABLE
+from ckis_ros.pipeline.parameters.values import Parameters
+from ckis_ros.pipeline.results import SECOND, Input
+
+PERIODS_OF_GRACE = 3
+MAX_GRACE = 60.0  #: Seconds.
+
+
+def _adapter_class(name: str, kind: str, parameters: Parameters) -> type[Adapter]:
+    if KINDS[kind] is CustomAdapter:
+        return load_model(name, parameters.get(f"{name}_model", ""))
+    return KINDS[kind]
+
+
+def list_inputs(parameters: Parameters) -> tuple[Input, ...]:
+    """The topics of measurements that these parameters ask for. Raises InputError if there are none."""
+    topics = parameters.input_topics()
+    if not topics:
+        raise InputError("there is no input: set scan_topic, or one of " + ", ".join(f"{k}0" for k in KINDS))
+    other_kinds = any(kind != "scan" for _, kind, _ in topics)
+    inputs = []
+    for name, kind, topic in topics:
+        adapter = _adapter_class(name, kind, parameters)
+        optional = other_kinds and name == "scan0" and topic == TABLE["scan_topic"].default
+        inputs.append(Input(name, kind, topic, adapter.message_type, adapter.needs_map, optional))
+    return tuple(inputs)
+
+
+class Channel:
+    """One input at run time. Stamps are nanoseconds."""
+
+    def __init__(self, source: Input, parameters: Parameters) -> None:
+        self.input, self.name = source, source.name
+        self.adapter = _adapter_class(source.name, source.kind, parameters)(source.name, parameters)
+        self.label = f"{source.name} ({source.topic})"
+        self.heard = False  #: Whether any message has come.
+        self.waiting = 0  #: Messages in the queue.
+        self.lack = ""  #: What its last message lacked, in words that follow "waiting for".
+        self.used: int | None = None  #: The stamp of its newest usable measurement.
+        self._arrived = 0  # When that came: a sensor that lags is not silent.
+        self._intervals: deque[int] = deque(maxlen=8)
+
+    def mark_used(self, stamp: int, now: int) -> None:
+        self._arrived = now if now > stamp else stamp
+        if self.used is None:
+            self.used = stamp
+        elif stamp > self.used:
+            self._intervals.append(stamp - self.used)
+            self.used = stamp
+
+    def patience(self, timeout: float) -> float:
+        """Seconds of silence that are normal. One long gap is an outage; two are the sensor's habit."""
+        habit = sorted(self._intervals)[-2:][0] / SECOND if self._intervals else 0.0
+        return max(timeout, min(PERIODS_OF_GRACE * habit, MAX_GRACE))
+
+    def is_alive(self, now: int, timeout: float, since: int | None = None) -> bool:
+        """Whether a usable measurement came recently. One that has given none is timed from `since`."""
+        last = since if self.used is None else self._arrived
+        if last is None:
+            return False
+        age = (now - last) / SECOND
+        return age <= timeout or age <= self.patience(timeout)
+
+
+def share_extras(channels: list[Channel]) -> tuple[Extra, ...]:
+    """The state's dimensions beyond the pose. Tells each adapter its columns."""
+    extras = {extra.name: extra for channel in channels for extra in channel.adapter.extras}
+    for channel in channels:
+        channel.adapter.columns = tuple(
+            3 + list(extras).index(extra.name) for extra in channel.adapter.extras
+        )
+    only_lidars = all(channel.input.needs_map for channel in channels)
+    return (*extras.values(), *(() if only_lidars else ODOMETRY))

@@ -1,0 +1,1 @@
+"""Puts measurements in order of time, whatever their order of arrival."""

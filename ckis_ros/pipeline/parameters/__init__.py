@@ -1,0 +1,1 @@
+"""Every parameter: its description, its validation and its reference page."""

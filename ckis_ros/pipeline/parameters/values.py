@@ -1,0 +1,155 @@
+"""A validated set of parameter values."""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ckis_ros.errors import InputError
+from ckis_ros.files.documents import parse_yaml
+from ckis_ros.files.params import read_params
+from ckis_ros.localization.settings import Extra, Settings
+from ckis_ros.pipeline.inputs.registry import KINDS
+from ckis_ros.pipeline.parameters.table import TABLE
+from ckis_ros.pipeline.spec import Spec
+
+_NUMBERED = re.compile(r"([a-z]+)(0|[1-9]\d{0,2})(?:_(\w+))?")
+_ROS_OWN = re.compile(r"use_sim_time|start_type_description_service|qos_overrides\..*|/?bond_disable.*")
+_USERS_OWN = re.compile(r"sensor\d+_\w+")  # Checked by the user's adapter, once that is loaded.
+
+
+def spec_for(name: str) -> Spec | None:
+    """The description of any parameter, numbered inputs and their options included. None if there is none."""
+    if name in TABLE:
+        return TABLE[name]
+    match = _NUMBERED.fullmatch(name)
+    if not match or match[1] not in KINDS:
+        return None
+    if match[3] is None:
+        return Spec(name, "", KINDS[match[1]].description, restart=True)
+    return next((spec for spec in KINDS[match[1]].options if spec.name == match[3]), None)
+
+
+def is_known(name: str) -> bool:
+    return bool(spec_for(name) or _ROS_OWN.fullmatch(name) or _USERS_OWN.fullmatch(name))
+
+
+def needs_restart(name: str) -> bool:
+    """Whether a change takes effect only in a new Pipeline. True of numbered inputs and their options."""
+    return TABLE[name].restart if name in TABLE else is_known(name) and not _ROS_OWN.fullmatch(name)
+
+
+def unknown_parameter(name: str) -> str:
+    """A message that names an unknown parameter, and the one that was probably meant."""
+    number = digits[0] if (digits := re.search(r"\d{1,3}", name)) else "0"
+    names = list(TABLE)
+    for kind, adapter in KINDS.items():
+        names += [kind + number, *(f"{kind}{number}_{spec.name}" for spec in adapter.options)]
+    close = difflib.get_close_matches(name[:80].lower(), names, n=1, cutoff=0.7)
+    return f"unknown parameter {name!r:.80}" + (f" (did you mean {close[0]}?)" if close else "")
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """The name and the typed value of `NAME:=VALUE`. Raises InputError, for an unknown name too."""
+    name, separator, value = (part.strip() for part in text.partition(":="))
+    if not separator or not name:
+        raise InputError(f"expected NAME:=VALUE, not {text!r}")
+    if not is_known(name):
+        raise InputError(unknown_parameter(name))
+    parsed = parse_yaml(value, f"the value of {name}")
+    spec = spec_for(name)
+    return name, spec.check(parsed, name) if spec else parsed
+
+
+class Parameters(Mapping[str, Any]):
+    """An immutable mapping from name to typed value. `parameters.alpha1` is `parameters["alpha1"]`.
+
+    Values may be typed or text; whole numbers serve as floats. A bad value raises InputError. An unknown name
+    does not, since other nodes share params files: `warnings()` reports it.
+    """
+
+    def __init__(self, values: Mapping[str, Any] | None = None, /, **more: Any) -> None:
+        #: The values that were set, as opposed to defaults.
+        self.given: dict[str, Any] = {}
+        for name, value in {**(values or {}), **more}.items():
+            spec = spec_for(name)
+            self.given[name] = spec.check(value, name) if spec else value
+        self._values = {name: spec.default for name, spec in TABLE.items()}
+        self._values.update((name, value) for name, value in self.given.items() if is_known(name))
+        self._values["scan_topic"] = self._values["scan0"] = self._values.get("scan0", self["scan_topic"])
+        frames = ("global_frame_id", "odom_frame_id", "base_frame_id")
+        for name in frames:
+            self._values[name] = self[name].lstrip("/")
+        if len({self[name] for name in frames}) < len(frames):
+            raise InputError(f"parameters {', '.join(frames)} must name three different frames")
+        if 0 < self["laser_max_range"] <= self["laser_min_range"]:
+            raise InputError("parameter laser_min_range must be below laser_max_range")
+        vars(self).update((name, self[name]) for name in TABLE)
+
+    @classmethod
+    def load(
+        cls, file: str | Path | None = None, assignments: Iterable[str] = (), namespace: str | None = None
+    ) -> "Parameters":
+        """From a ROS 2 params file, overridden by `NAME:=VALUE` texts. Raises InputError."""
+        values = read_params(file, namespace=namespace) if file else {}
+        try:
+            parameters = cls(values)
+        except InputError as error:
+            raise InputError(f"params file {file}: {error}") from None
+        return parameters.updated(dict(map(parse_assignment, assignments)))
+
+    def updated(self, changes: Mapping[str, Any]) -> "Parameters":
+        """A copy with some values changed. Raises InputError."""
+        kept = {name: v for name, v in self.given.items() if name != "scan0" or "scan_topic" not in changes}
+        return Parameters({**kept, **changes})
+
+    def __getitem__(self, name: str) -> Any:
+        return self._values[name]
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(name)  # Values are instance attributes; this tells type checkers so.
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def input_topics(self) -> list[tuple[str, str, str]]:
+        """The name, kind and topic of each configured input, such as ("scan0", "scan", "/front/scan")."""
+        matches = (match for name in self if (match := _NUMBERED.fullmatch(name)) and match[3] is None)
+        inputs = sorted((list(KINDS).index(m[1]), int(m[2]), m[0], m[1]) for m in matches if m[1] in KINDS)
+        return [(name, kind, self[name]) for _, _, name, kind in inputs if self[name]]
+
+    def superseded(self) -> list[str]:
+        """The parameters that were given but only tune AMCL's own approximations."""
+        return [name for name in self.given if name in TABLE and TABLE[name].superseded]
+
+    def warnings(self) -> list[str]:
+        """What was given and cannot be honoured."""
+        unknown = [name for name in self.given if not is_known(name)]
+        found = [f"Ignoring {unknown_parameter(name)}" for name in unknown[:20]]
+        if unknown[20:]:
+            found.append(f"Ignoring {len(unknown[20:])} more unknown parameters")
+        for name in self:
+            match = _NUMBERED.fullmatch(name)
+            if match and match[3] and match[1] in KINDS and not self.get(match[1] + match[2]):
+                found.append(f"Ignoring {name}, because {match[1] + match[2]} names no topic")
+        if not re.search("diff|omni", self.robot_model_type.lower()):
+            found.append(
+                f"Motion plug-in {self.robot_model_type} cannot be loaded: using the differential model"
+            )
+        return found
+
+    def settings(self, extras: tuple[Extra, ...] = ()) -> Settings:
+        """The Localizer's share."""
+        return Settings(
+            compression_budget=self.compression_budget,
+            quantile_levels=self.quantile_levels,
+            omnidirectional="omni" in self.robot_model_type.lower(),
+            alphas=tuple(self[f"alpha{i}"] for i in range(1, 6)),
+            auto_relocalize=self.auto_relocalize,
+            search_region=self.search_region,
+            extras=extras,
+        )

@@ -1,0 +1,1 @@
+"""What the pipeline says of itself: the status, diagnostics and dropped messages."""

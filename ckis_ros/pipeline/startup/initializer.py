@@ -1,0 +1,149 @@
+"""The Localizer, and everything but measurements that changes its mind: maps, poses, saved posteriors."""
+
+import math
+from typing import Any
+
+from ckis_ros.errors import InputError
+from ckis_ros.geometry.se2 import Pose, between
+from ckis_ros.localization.estimate import Status
+from ckis_ros.localization.localizer import Localizer
+from ckis_ros.pipeline.ordering.rewind import RewindBuffer
+from ckis_ros.pipeline.parameters.values import Parameters
+from ckis_ros.pipeline.reporting.drops import DropLog
+from ckis_ros.pipeline.reporting.gate import PublishGate
+from ckis_ros.pipeline.results import SECOND
+from ckis_ros.pipeline.startup.initial_pose import GivenPose
+from ckis_ros.pipeline.startup.maps import MapKeeper
+from ckis_ros.pipeline.startup.saved import PosteriorStore
+
+#: A clock and odometry that return this near to where a pose was given are a recording starting over.
+LOOP_TIME, LOOP_DISTANCE = 10 * SECOND, 3.0
+#: Metres and radians of odometry, beyond which a resumed belief has to be confirmed.
+STILL_DISTANCE, STILL_TURN = 0.25, 0.15
+
+
+class Initializer:
+    def __init__(
+        self,
+        localizer: Localizer,
+        parameters: Parameters,
+        maps: MapKeeper,
+        store: PosteriorStore | None,
+        drops: DropLog,
+    ) -> None:
+        self.localizer, self.parameters, self.store = localizer, parameters, store
+        self.timeline = RewindBuffer(localizer, parameters.late_window)
+        self.gate = PublishGate(parameters)
+        self.maps = maps
+        self.status = Status.WAITING  #: As of the newest result.
+        self.told = False  #: Whether the user has given a pose, or asked for a search.
+        self._drops = drops
+        self._given: GivenPose | None = None
+        self._deferred = False  # Whether `_given` is waiting for the map that is being prepared.
+        self._map_is_stale = False  # Whether a search is waiting for it.
+        self._demands_pose: bool = parameters.always_reset_initial_pose
+        self._restored_for: str | None = None
+        self._resumed: tuple[dict[str, Any], Pose] | None = None  # With its odometry, until an update.
+
+    def configure(self, parameters: Parameters) -> None:
+        settings = parameters.settings(self.localizer.settings.extras)
+        if settings != self.localizer.settings:
+            self.localizer.settings = settings
+            self.timeline.seal()
+        self.parameters = parameters
+        self.timeline.window = round(parameters.late_window * SECOND)
+        self.gate.configure(parameters)
+
+    def lacks_map(self, needs_map: bool) -> bool:
+        return needs_map and (self.maps.field is None or self._map_is_stale)
+
+    def lacks_pose(self) -> bool:
+        return self._demands_pose and not self.told
+
+    def holds_at(self) -> int:
+        """The stamp of the last update or given pose, or -1."""
+        return max(self.timeline.newest, (self._given and self._given.stamp) or -1)
+
+    def prepare(self, stamp: int, odom: Pose, needs_map: bool) -> str:
+        """Get ready for an update. Returns what is lacking for one, if anything."""
+        self.pin(stamp, odom)
+        if self.maps.job:
+            self.collect_map()
+        if self.lacks_map(needs_map):
+            return "a map"
+        if self._resumed:
+            (exported, there), self._resumed = self._resumed, None
+            x, y, turn = between(there, odom)
+            if math.hypot(x, y) > STILL_DISTANCE or abs(turn) > STILL_TURN:
+                self.resume(exported, trusted=False)
+        if not self.told:
+            if self.lacks_pose():
+                return "an initial pose"
+            if self.store and self._restored_for != self.maps.key and not self.maps.lacking:
+                self._restore(self.store)
+        return ""
+
+    def pin(self, stamp: int, odom: Pose) -> None:
+        """From here on odometry carries a given pose, even if the first update is a long time coming."""
+        if self._given and self._given.odom is None:
+            self.give(self._given._replace(odom=odom, stamp=stamp))
+
+    def collect_map(self) -> None:
+        """Put a newly prepared map to use."""
+        if field := self.maps.collect():
+            self.localizer.set_map(field)
+            self.timeline.seal()
+        if not self.maps.job:
+            self._map_is_stale = False
+            if self._deferred and self._given:
+                self.give(self._given)
+
+    def give(self, given: GivenPose) -> None:
+        """Take the user's pose. One that follows a new map waits for it: it means nothing on the old one."""
+        self._given, self._resumed, self.told = given, None, True
+        self._deferred = self.maps.job is not None and self.maps.field is not None
+        if not self._deferred:
+            self.localizer.set_pose(given.pose, given.covariance, given.odom)
+            self.timeline.seal()
+            self.gate.accept(given.pose, given.odom)
+
+    def relocalize(self) -> None:
+        self.localizer.relocalize()
+        self.timeline.seal()
+        self.gate.forget()
+        self._map_is_stale = self.maps.job is not None
+        self._given, self._resumed, self.told = None, None, True
+        if self.status is not Status.WAITING:
+            self.status = Status.SEARCHING
+
+    def resume(self, exported: dict[str, Any], trusted: bool, odom: Pose | None = None) -> None:
+        self.localizer.resume(exported, trusted)
+        self._resumed = odom and (exported, odom)
+        self.timeline.seal()
+        self._given, self.told = None, True
+
+    def _restore(self, store: PosteriorStore) -> None:
+        key = self._restored_for = self.maps.key
+        estimate = self.timeline.estimate
+        if not self.parameters.initialize_at_saved_pose or (estimate and estimate.drivable):
+            return
+        try:
+            if saved := store.load(key):
+                self.localizer.resume(saved, False)
+                self.timeline.seal()
+                self._drops.log.info(f"Checking the saved posterior {store.path(key)} against the sensors")
+        except InputError as error:
+            self._drops.warn(f"Not using the saved pose: {error}")
+
+    def restart(self) -> None:
+        self.timeline.restart()
+        self.gate.restart()
+        self.status = Status.WAITING
+
+    def loop_back(self, now: int, odom: Pose | None) -> None:
+        """After the clock has jumped back: if a recording has started over, so does its initial pose."""
+        given = self._given
+        if given is None or given.odom is None or given.stamp is None or odom is None:
+            return
+        if abs(now - given.stamp) < LOOP_TIME and math.dist(odom[:2], given.odom[:2]) < LOOP_DISTANCE:
+            self.give(given)

@@ -1,0 +1,108 @@
+"""Checks occupancy maps and prepares them for the Localizer, off the caller's thread if it can."""
+
+import hashlib
+from concurrent.futures import Executor, Future
+from typing import Any
+
+import numpy as np
+
+from ckis_ros.errors import InputError
+from ckis_ros.files.maps import check_geometry, read_map
+from ckis_ros.geometry import rigid
+from ckis_ros.localization.field import MapField
+from ckis_ros.localization.grid import OccupancyMap
+from ckis_ros.pipeline.inputs.adapter import Adapter
+from ckis_ros.pipeline.reporting.drops import DropLog
+
+
+def grid_from_message(message: Any) -> OccupancyMap:
+    """From a nav_msgs/OccupancyGrid, sharing its data. Raises InputError."""
+    info = message.info
+    check_geometry(info.width, info.height, info.resolution, "the map")
+    if len(message.data) != info.width * info.height:
+        raise InputError(f"the map is {info.width} × {info.height} but holds {len(message.data):,} cells")
+    raw = rigid.from_fields(info.origin.position, info.origin.orientation)
+    if not any(abs(part) > 0 for part in raw[3:]) or np.isnan(raw[3:]).any():  # Unset, and meant as upright.
+        raw = (raw[0], raw[1], raw[2], 0.0, 0.0, 0.0, 1.0)
+    if (origin := rigid.validated(raw)) is None:
+        raise InputError("the map's origin is not a valid pose")
+    data = message.data
+    cells = np.frombuffer(data, np.int8) if isinstance(data, bytes) else np.asarray(data, np.int8)
+    # The message has single precision: 0.05 arrives as 0.0500000007.
+    resolution = float(f"{info.resolution:.7g}")
+    return OccupancyMap(cells.reshape(info.height, info.width), resolution, rigid.planar(origin))
+
+
+def map_key(grid: OccupancyMap) -> str:
+    """A short name that is the same for a map whether it came from a file or a topic."""
+    geometry = [round(value, 5) + 0.0 for value in (grid.resolution, *grid.origin)]
+    digest = hashlib.sha256(repr((grid.cells.shape, geometry)).encode())
+    digest.update(np.ascontiguousarray(grid.cells).data)
+    return digest.hexdigest()[:16]
+
+
+class MapKeeper:
+    def __init__(
+        self, users: list[Adapter], required: bool, background: Executor | None, drops: DropLog
+    ) -> None:
+        """`users` are the adapters that need a map, and `required` says whether any is not optional."""
+        self.required = required
+        self.field: MapField | None = None  #: The map in use.
+        self.key = ""  #: Its `map_key`.
+        self.problem = ""  #: Why the last map was refused.
+        self.job: Future[tuple[str, MapField | None]] | None = None  #: The newest map, until it is collected.
+        self._users, self._background, self._drops = users, background, drops
+
+    @property
+    def lacking(self) -> bool:
+        return self.required and self.field is None
+
+    def submit(self, source: OccupancyMap | str) -> None:
+        """Start preparing a map, or a map file. It replaces any that is still being prepared."""
+        if self.job:
+            self.job.cancel()
+        if self._background:
+            self.job = self._background.submit(_prepare, source, self.key, self._users)
+        else:
+            prepared = _prepare(source, self.key, self._users)
+            self.job = Future()
+            self.job.set_result(prepared)
+
+    def collect(self) -> MapField | None:
+        """The new map, once, when it is ready. None too if it was refused or is the one in use."""
+        if self.job is None or not self.job.done():
+            return None
+        job, self.job = self.job, None
+        try:
+            key, field = job.result()
+        except (InputError, MemoryError) as error:
+            self.refuse(str(error) or "there is not enough memory for it")
+            return None
+        if field is None:
+            return None
+        self.field, self.key, self.problem = field, key, ""
+        grid = field.grid
+        rows, columns = grid.cells.shape
+        self._drops.log.info(f"Using a map of {columns} × {rows} cells of {grid.resolution:g} m")
+        if abs(grid.origin[2]) > 1e-6:
+            self._drops.warn(
+                f"The map's origin is rotated by {grid.origin[2]:.3f} rad. Localization honours that, "
+                "but Nav2's costmaps may ignore the yaw"
+            )
+        return field
+
+    def refuse(self, why: str) -> None:
+        self.problem = why
+        self._drops.dropped["invalid_map"] += 1
+        self._drops.log.error(f"Dropped a map: {why}")
+
+
+def _prepare(
+    source: OccupancyMap | str, current_key: str, users: list[Adapter]
+) -> tuple[str, MapField | None]:
+    grid = read_map(source) if isinstance(source, str) else source
+    check_geometry(grid.cells.shape[1], grid.cells.shape[0], grid.resolution, "the map")
+    for adapter in users:
+        adapter.warm_up()
+    key = map_key(grid)
+    return key, None if key == current_key else MapField(grid)
