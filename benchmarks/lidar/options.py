@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from benchmarks.lidar import recordings
 from benchmarks.page import Page, arguments
 from benchmarks.yardstick import yardstick_us
-from ckis_ros.localization.warm_up import warm_up
+from ckis_ros.localization.warm_up import warm_up_search, warm_up_tracking
 from ckis_ros.pipeline.parameters.values import Parameters
 
 
@@ -24,7 +24,8 @@ class Options:
         self.parameters = Parameters.load(assignments=args.p)
         self._words = args.only.split(",")
         self._complete = not (args.quick or args.only or args.seeds or args.p)
-        warm_up()
+        warm_up_tracking()
+        warm_up_search()
         yardstick_us()
         gc.set_threshold(100_000)  # Or the collector's walks over the stored results would count as updates.
 

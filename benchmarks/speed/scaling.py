@@ -19,7 +19,7 @@ from benchmarks.yardstick import yardstick_us
 from ckis_ros import CKIS, ParticleFilter, compress
 from ckis_ros.files.maps import read_map, write_map
 from ckis_ros.localization.field import MapField
-from ckis_ros.localization.warm_up import warm_up, warm_up_others
+from ckis_ros.localization.warm_up import warm_up_others, warm_up_search, warm_up_tracking
 from ckis_ros.replay.demo import save_run
 
 SECONDS = 4.0  #: The length of each simulated run.
@@ -194,7 +194,8 @@ def main() -> None:
         "120,000 m² is 600 × 200 m. The rows for a map's area, a wrong map, aisles and the corridor have no "
         "initial pose, so they include searching."
     )
-    warm_up()
+    warm_up_tracking()
+    warm_up_search()
     warm_up_others()
     for name, part in parts.items():
         if args.only in (None, name):

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ckis_ros.core.step import compress_weighted
 from ckis_ros.geometry.se2 import IDENTITY
 from ckis_ros.localization.extras import ODOMETRY
 from ckis_ros.localization.field import MapField
@@ -16,25 +15,30 @@ from ckis_ros.localization.sensors.ranging import Range, radio_extras
 from ckis_ros.localization.settings import Settings
 
 
-def warm_up() -> None:
-    """Track in a small square room, follow a bare wall, and search."""
+def _in_a_square_room() -> tuple[Localizer, Scan]:
+    """A localizer with the room's map, and a scan from the room's middle."""
     cells = np.pad(np.full((79, 79), FREE, np.int8), 1, constant_values=OCCUPIED)
     angles = np.arange(90) * np.pi / 45
     ranges = (2 / np.maximum(abs(np.cos(angles)), abs(np.sin(angles)))).astype(np.float32)
-    scan = Scan.from_ranges(ranges, 0.0, np.pi / 45, 0.0, 10.0, np.eye(4))
     localizer = Localizer(Settings(), seed=0)
     localizer.set_map(MapField(OccupancyMap(cells, 0.05, (-2.025, -2.025, 0.0))))
+    return localizer, Scan.from_ranges(ranges, 0.0, np.pi / 45, 0.0, 10.0, np.eye(4))
+
+
+def warm_up_tracking() -> None:
+    """All that a lidar needs to track from a given pose: in a room, and along a bare wall."""
+    localizer, scan = _in_a_square_room()
     localizer.set_pose(IDENTITY, np.zeros((3, 3)), None)
     localizer.update(0.0, IDENTITY, scan, "scan")
     wall = np.column_stack([np.linspace(-1, 1, 30), np.full(30, 2.0)])
     localizer.update(0.0, IDENTITY, Scan.from_points(wall, (0.0, 0.0)), "scan")
+
+
+def warm_up_search() -> None:
+    """Search a whole map with a scan."""
+    localizer, scan = _in_a_square_room()
     localizer.relocalize()
-    localizer.update(0.1, IDENTITY, scan, "scan")
-
-
-def warm_up_compression() -> None:
-    """Only the kernel that takes longest to compile, and that `warm_up` reaches last."""
-    compress_weighted(np.eye(3), np.zeros(3), np.ones(3), 1.0, 0.1, 3)
+    localizer.update(0.0, IDENTITY, scan, "scan")
 
 
 def warm_up_others() -> None:

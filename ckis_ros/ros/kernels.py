@@ -10,10 +10,16 @@ from collections.abc import Callable
 
 from numba.core import event
 
-from ckis_ros.localization.warm_up import warm_up, warm_up_compression, warm_up_others
+from ckis_ros.localization.warm_up import warm_up_others, warm_up_search, warm_up_tracking
 from ckis_ros.numerics import jit
 
-_SETS: dict[str, Callable[[], None]] = {"lidar": warm_up, "others": warm_up_others}
+
+def _lidar() -> None:
+    warm_up_tracking()
+    warm_up_search()
+
+
+_SETS: dict[str, Callable[[], None]] = {"lidar": _lidar, "others": warm_up_others}
 
 
 class _NotCachedError(Exception):
@@ -64,7 +70,7 @@ def _compile() -> None:
             fcntl.flock(lock, fcntl.LOCK_EX)
         is_helper = os.fork() == 0  # A second core takes nearly half of the work.
         threading.Thread(target=_exit_with_parent, daemon=True).start()
-        (warm_up_compression if is_helper else _SETS[sys.argv[1]])()
+        (warm_up_tracking if is_helper else _SETS[sys.argv[1]])()
     os._exit(0)  # Tearing Numba down would keep the node waiting.
 
 
