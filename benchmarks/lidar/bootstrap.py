@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 
 from ckis_ros.geometry.se2 import Pose, between, compose
-from ckis_ros.localization.grid import OCCUPIED, OccupancyMap
+from ckis_ros.localization.maps.occupancy import OCCUPIED, OccupancyMap
 from ckis_ros.numerics.arrays import Floats
 
 PARTICLES, BEAMS = 2000, 60

@@ -12,7 +12,7 @@ from benchmarks.lidar.trace import Trace, collect, localize
 from benchmarks.page import trials, verdict
 from benchmarks.yardstick import yardstick_us
 from ckis_ros.localization.estimate import Status
-from ckis_ros.localization.grid import FREE, OccupancyMap
+from ckis_ros.localization.maps.occupancy import FREE, OccupancyMap
 from ckis_ros.pipeline.results import Result
 from ckis_ros.simulation import worlds
 

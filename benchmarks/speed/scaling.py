@@ -18,7 +18,7 @@ from benchmarks.speed.workloads import AXES, Axis, Workload
 from benchmarks.yardstick import yardstick_us
 from ckis_ros import CKIS, ParticleFilter, compress
 from ckis_ros.files.maps import read_map, write_map
-from ckis_ros.localization.field import MapField
+from ckis_ros.localization.maps.distance_field import MapField
 from ckis_ros.localization.warm_up import warm_up_others, warm_up_search, warm_up_tracking
 from ckis_ros.replay.demo import save_run
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.lidar.scenarios import OFFICE, tour
 from benchmarks.replay.commands import joints
-from ckis_ros.localization.grid import OccupancyMap
+from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.beacons import Detector, Points, Radio
 from ckis_ros.simulation.lidar import Lidar

@@ -11,7 +11,7 @@ from PIL import Image
 
 from ckis_ros.errors import InputError
 from ckis_ros.files.documents import read_yaml, to_bool, to_number
-from ckis_ros.localization.grid import FREE, OCCUPIED, UNKNOWN, OccupancyMap
+from ckis_ros.localization.maps.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
 
 MAX_CELLS = 150_000_000  #: 600 × 600 m at 5 cm is 144 million.
 RESOLUTIONS = (0.001, 10.0)  #: Metres a cell.

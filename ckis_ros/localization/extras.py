@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
-from ckis_ros.localization.matrices import apply, dot, identity, inverse, plus, sandwich, times
-from ckis_ros.localization.moments import add_scatter
 from ckis_ros.localization.settings import Extra
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.numerics.jit import compiled, subroutine
+from ckis_ros.numerics.matrices import apply, dot, identity, inverse, plus, sandwich, times
+from ckis_ros.numerics.moments import add_scatter
 
 #: Odometry's steady errors. A sensor that is weaker than a lidar must be averaged over many metres, and then
 #: they matter. If they are in the state, they are its last columns.

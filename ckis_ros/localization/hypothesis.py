@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ckis_ros.geometry.se2 import Pose, wrap
-from ckis_ros.localization.moments import wrapped
 from ckis_ros.localization.settings import Extra
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.numerics.jit import compiled
+from ckis_ros.numerics.moments import wrapped
 
 #: A dictionary becomes a density by shrinking its points towards their mean by this factor, and
 #: putting a Gaussian kernel on each that makes up the rest of the covariance.

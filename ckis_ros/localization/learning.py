@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ckis_ros.localization.hypothesis import Hypothesis
-from ckis_ros.localization.matrices import apply, dot, inverse, plus, sandwich, times
 from ckis_ros.localization.motion import USUAL_LEVELS, Levels, Prior
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.numerics.jit import compiled
+from ckis_ros.numerics.matrices import apply, dot, inverse, plus, sandwich, times
 
 _LEAST_TRAVEL, _LEAST_YAW, _MOST = 0.05, 0.02, 100.0  # Of a level.
 _CAUTION = (1.0, 1.0, 0.2)  # How soon each level settles. A receiver's may have far to go.

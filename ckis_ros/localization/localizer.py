@@ -12,8 +12,8 @@ from ckis_ros.geometry.se2 import Pose, compose
 from ckis_ros.localization import stored
 from ckis_ros.localization.contest import Stakes, contest
 from ckis_ros.localization.estimate import RELOCATION, Estimate, Status
-from ckis_ros.localization.field import MapField
 from ckis_ros.localization.hypothesis import PROVEN, Hypothesis, gaussian, is_rival, settle
+from ckis_ros.localization.maps.distance_field import MapField
 from ckis_ros.localization.motion import Step
 from ckis_ros.localization.novelty import is_news, novelty, nudged
 from ckis_ros.localization.odometry import Reading

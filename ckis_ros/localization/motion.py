@@ -8,10 +8,10 @@ import numpy as np
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.extras import ODOMETRY, couple
 from ckis_ros.localization.hypothesis import Hypothesis
-from ckis_ros.localization.moments import add_scatter, major_axis
 from ckis_ros.localization.settings import Settings
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.numerics.jit import compiled, subroutine
+from ckis_ros.numerics.moments import add_scatter, major_axis
 
 # Odometry noise is a mixture. Plain wide noise would let repeating shelves drag the pose along, and plain
 # narrow noise loses the robot at the first slip. No tail adds much more variance than the usual case.

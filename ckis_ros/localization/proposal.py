@@ -11,11 +11,11 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ckis_ros.localization.moments import add_scatter
 from ckis_ros.localization.motion import SHARES
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.numerics.jit import compiled, subroutine
 from ckis_ros.numerics.linalg import cholesky
+from ckis_ros.numerics.moments import add_scatter
 
 
 def normal_tables(seed: int, pairs: int, size: int, tables: int = 61) -> list[Floats]:

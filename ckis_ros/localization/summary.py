@@ -9,9 +9,9 @@ from ckis_ros.core.quantiles import mixture_quantiles
 from ckis_ros.geometry.se2 import wrap
 from ckis_ros.localization.estimate import Mode, Posterior
 from ckis_ros.localization.hypothesis import SHRINK, Hypothesis
-from ckis_ros.localization.moments import wrapped
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.numerics.jit import compiled
+from ckis_ros.numerics.moments import wrapped
 
 
 def summarise(

@@ -4,9 +4,9 @@ import numpy as np
 
 from ckis_ros.geometry.se2 import IDENTITY
 from ckis_ros.localization.extras import ODOMETRY
-from ckis_ros.localization.field import MapField
-from ckis_ros.localization.grid import FREE, OCCUPIED, OccupancyMap
 from ckis_ros.localization.localizer import Localizer
+from ckis_ros.localization.maps.distance_field import MapField
+from ckis_ros.localization.maps.occupancy import FREE, OCCUPIED, OccupancyMap
 from ckis_ros.localization.sensors.gnss import Fix, receiver_extras
 from ckis_ros.localization.sensors.landmarks import Sightings
 from ckis_ros.localization.sensors.lidar import Scan

@@ -10,8 +10,8 @@ from ckis_ros.errors import InputError
 from ckis_ros.files.landmarks import Position, read_landmarks
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.estimate import Status
-from ckis_ros.localization.grid import OccupancyMap
 from ckis_ros.localization.localizer import Localizer
+from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.inputs.channels import Channel, list_inputs, share_extras
 from ckis_ros.pipeline.ordering.queue import MIN_WAIT, MeasurementQueue

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ckis_ros.localization.estimate import Status
-from ckis_ros.localization.grid import OccupancyMap
+from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.replay.scoring import Comparison, compare, statistics
 from ckis_ros.replay.track import STATUSES, Track

@@ -7,7 +7,7 @@ from typing import Any
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from ckis_ros.localization.estimate import Status
-from ckis_ros.localization.grid import OccupancyMap
+from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.pipeline.results import SECOND, Result
 from ckis_ros.pipeline.wire import poses, status
 from ckis_ros.pipeline.wire.grids import occupancy_grid

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ckis_ros.geometry.se2 import Pose
-from ckis_ros.localization.grid import OccupancyMap
+from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.numerics.arrays import Floats
 
 MAP_FRAME, ODOM_FRAME, BASE_FRAME = "map", "odom", "base_footprint"

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ckis_ros.geometry.se2 import Pose, between
-from ckis_ros.localization.grid import OccupancyMap
+from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.numerics.arrays import Singles
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.lidar import Lidar

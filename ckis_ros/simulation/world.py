@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from ckis_ros.geometry.se2 import Pose, transform
-from ckis_ros.localization.grid import FREE, OCCUPIED, UNKNOWN, OccupancyMap
+from ckis_ros.localization.maps.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.simulation.geometry import distance_to, sides
 

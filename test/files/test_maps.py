@@ -4,7 +4,7 @@ from PIL import Image
 
 from ckis_ros.errors import InputError
 from ckis_ros.files.maps import read_map, write_map
-from ckis_ros.localization.grid import OccupancyMap
+from ckis_ros.localization.maps.occupancy import OccupancyMap
 
 SHADES = np.array([[0, 51, 89, 90, 128, 204, 205, 206, 255]], np.uint8)
 TRINARY = [100, 100, 100, -1, -1, -1, -1, 0, 0]

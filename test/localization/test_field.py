@@ -7,8 +7,8 @@ import pytest
 from scipy import ndimage
 
 from ckis_ros.geometry.se2 import compose, transform
-from ckis_ros.localization.field import BORDER, FARTHEST, METRES_PER_LEVEL, MapField
-from ckis_ros.localization.grid import FREE, OCCUPIED, UNKNOWN, OccupancyMap
+from ckis_ros.localization.maps.distance_field import BORDER, FARTHEST, METRES_PER_LEVEL, MapField
+from ckis_ros.localization.maps.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
 from ckis_ros.localization.scan_matching.beams import MAX_POINTS
 from ckis_ros.localization.scan_matching.rays import classify
 from ckis_ros.localization.scan_matching.score import log_likelihoods

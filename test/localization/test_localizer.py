@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from ckis_ros.errors import InputError
-from ckis_ros.localization.field import MapField
 from ckis_ros.localization.localizer import Localizer
+from ckis_ros.localization.maps.distance_field import MapField
 from ckis_ros.localization.sensors.lidar import Scan
 from ckis_ros.localization.settings import Extra, Settings
 from ckis_ros.simulation import worlds

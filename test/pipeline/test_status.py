@@ -25,7 +25,7 @@ from pipeline.driving import (
 )
 
 from ckis_ros.errors import InputError
-from ckis_ros.localization.grid import OccupancyMap
+from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Level
 from ckis_ros.simulation import messages

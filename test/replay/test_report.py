@@ -13,7 +13,7 @@ from replay.commands import office
 
 from ckis_ros.geometry.se2 import transform
 from ckis_ros.localization.estimate import Estimate, Mode, Posterior, Status
-from ckis_ros.localization.grid import OccupancyMap
+from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.replay.outcome import Outcome, Trajectory
 from ckis_ros.replay.report.page import write_report
 from ckis_ros.replay.track import Track

@@ -11,7 +11,7 @@ from nav_msgs.msg import OccupancyGrid
 from ros.robot import office, pose_of, seconds
 
 from ckis_ros.files.maps import write_map
-from ckis_ros.localization.grid import OCCUPIED, UNKNOWN
+from ckis_ros.localization.maps.occupancy import OCCUPIED, UNKNOWN
 from ckis_ros.ros.interfaces import qos
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.motion import drive

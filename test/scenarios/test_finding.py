@@ -10,7 +10,7 @@ from benchmarks.lidar.global_search import found_after
 from benchmarks.lidar.scenarios import OFFICE, WAREHOUSE, tour
 from benchmarks.lidar.trace import command, localize, simulated_results
 from ckis_ros.geometry.se2 import compose, inverse, transform, wrap
-from ckis_ros.localization.grid import FREE
+from ckis_ros.localization.maps.occupancy import FREE
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.simulation import messages, worlds

@@ -10,7 +10,7 @@ from rosbags.typesys import Stores, get_typestore
 from scipy.spatial.transform import Rotation
 
 from ckis_ros.geometry.se2 import between, inverse, transform, wrap
-from ckis_ros.localization.grid import FREE, OCCUPIED, UNKNOWN
+from ckis_ros.localization.maps.occupancy import FREE, OCCUPIED, UNKNOWN
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.geometry import box, cast, distance_to, shade, sides
 from ckis_ros.simulation.lidar import Blackout, Cover, Lidar

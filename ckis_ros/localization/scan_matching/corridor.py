@@ -8,7 +8,7 @@ import math
 
 from numpy import float32
 
-from ckis_ros.localization.field import METRES_PER_LEVEL, look_up, place
+from ckis_ros.localization.maps.distance_field import METRES_PER_LEVEL, look_up, place
 from ckis_ros.localization.scan_matching.score import hit_width
 from ckis_ros.numerics.arrays import Array, Floats, Singles
 from ckis_ros.numerics.jit import subroutine

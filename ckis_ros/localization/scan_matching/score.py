@@ -7,7 +7,7 @@ Neighbouring points share their errors, so the mean score is multiplied by a num
 import numpy as np
 from numpy import float32
 
-from ckis_ros.localization.field import CELLS_PER_METRE, METRES_PER_LEVEL, look_up, place
+from ckis_ros.localization.maps.distance_field import CELLS_PER_METRE, METRES_PER_LEVEL, look_up, place
 from ckis_ros.numerics.arrays import Array, Floats, Singles
 from ckis_ros.numerics.jit import compiled, subroutine
 

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ckis_ros.localization.moments import wrapped
 from ckis_ros.localization.motion import GUESSED, USUAL
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.numerics.jit import subroutine
+from ckis_ros.numerics.moments import wrapped
 
 SEED_WIDTH = 0.2  #: Metres: σ of the coarse score, and the spacing of the seeds that it ranks.
 _SEED_TURN = 0.08  # Radians between seeds.

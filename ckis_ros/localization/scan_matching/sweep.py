@@ -11,8 +11,8 @@ import numpy as np
 from numpy import uint16, uint64
 
 from ckis_ros.geometry.se2 import transform
-from ckis_ros.localization.field import BORDER, METRES_PER_LEVEL, MapField
-from ckis_ros.localization.grid import FREE
+from ckis_ros.localization.maps.distance_field import BORDER, METRES_PER_LEVEL, MapField
+from ckis_ros.localization.maps.occupancy import FREE
 from ckis_ros.localization.scan_matching.beams import sparse
 from ckis_ros.numerics.arrays import Array, Floats, Singles
 from ckis_ros.numerics.jit import compiled, subroutine

@@ -9,8 +9,8 @@ import numpy as np
 
 from ckis_ros.errors import InputError
 from ckis_ros.geometry.se2 import IDENTITY, Pose
-from ckis_ros.localization.field import MapField
 from ckis_ros.localization.hypothesis import NEGLIGIBLE, Hypothesis, gaussian
+from ckis_ros.localization.maps.distance_field import MapField
 from ckis_ros.localization.motion import Prior
 from ckis_ros.localization.scan_matching.align import align
 from ckis_ros.localization.scan_matching.beams import sparse, thin, thin_ranges

@@ -8,7 +8,10 @@ import math
 
 import numpy as np
 
-from ckis_ros.localization.matrices import (
+from ckis_ros.numerics.arrays import Array, Floats
+from ckis_ros.numerics.jit import compiled, subroutine
+from ckis_ros.numerics.linalg import cholesky
+from ckis_ros.numerics.matrices import (
     apply,
     dot,
     identity,
@@ -19,10 +22,7 @@ from ckis_ros.localization.matrices import (
     transposed,
     whitener,
 )
-from ckis_ros.localization.moments import major_axis
-from ckis_ros.numerics.arrays import Array, Floats
-from ckis_ros.numerics.jit import compiled, subroutine
-from ckis_ros.numerics.linalg import cholesky
+from ckis_ros.numerics.moments import major_axis
 
 OUTLIERS = 0.04  #: Their share,
 OUTLIER_WIDTH = 4.0  #: and their scale in standard deviations.

@@ -7,13 +7,13 @@ import numpy as np
 from ckis_ros.geometry.se2 import Pose, inverse
 from ckis_ros.localization.hypothesis import PROVEN
 from ckis_ros.localization.learning import SensorNoise
-from ckis_ros.localization.matrices import times, whitener
 from ckis_ros.localization.sensors.base import Found
 from ckis_ros.localization.sensors.error_model import ErrorModel
 from ckis_ros.localization.sensors.places import BROAD, any_heading, found
 from ckis_ros.localization.settings import Settings
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.numerics.jit import compiled
+from ckis_ros.numerics.matrices import times, whitener
 
 
 class PoseFix(ErrorModel):

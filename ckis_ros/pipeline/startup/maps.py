@@ -9,8 +9,8 @@ import numpy as np
 from ckis_ros.errors import InputError
 from ckis_ros.files.maps import check_geometry, read_map
 from ckis_ros.geometry import rigid
-from ckis_ros.localization.field import MapField
-from ckis_ros.localization.grid import OccupancyMap
+from ckis_ros.localization.maps.distance_field import MapField
+from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.pipeline.inputs.adapter import Adapter
 from ckis_ros.pipeline.reporting.drops import DropLog
 

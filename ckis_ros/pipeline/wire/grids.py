@@ -2,7 +2,7 @@
 
 import struct
 
-from ckis_ros.localization.grid import OccupancyMap
+from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.pipeline.wire.cdr import Writer
 from ckis_ros.pipeline.wire.poses import spatial
 

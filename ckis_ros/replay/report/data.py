@@ -10,7 +10,7 @@ from PIL import Image
 
 from ckis_ros.geometry.se2 import transform
 from ckis_ros.localization.estimate import RELOCATION, Status
-from ckis_ros.localization.grid import FREE, OCCUPIED, OccupancyMap
+from ckis_ros.localization.maps.occupancy import FREE, OCCUPIED, OccupancyMap
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.replay.outcome import Outcome, Score
 from ckis_ros.replay.track import STATUSES, Track, quantile_columns

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32, int32, uint8, uint16, uint32, uint64
 
 from ckis_ros.geometry.se2 import inverse, transform
-from ckis_ros.localization.grid import FREE, OCCUPIED, OccupancyMap
+from ckis_ros.localization.maps.occupancy import FREE, OCCUPIED, OccupancyMap
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.numerics.jit import compiled, subroutine
 
