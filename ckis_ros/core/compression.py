@@ -17,9 +17,9 @@ from ckis_ros.core.checks import (
     normalise,
 )
 from ckis_ros.core.kernels import GaussianKernel, as_kernel
+from ckis_ros.core.komp.blocks import Cloud
 from ckis_ros.core.marginals import digests
 from ckis_ros.core.particles import Particles
-from ckis_ros.core.reduction import Cloud
 from ckis_ros.errors import InputError
 
 DEFAULT_EPSILON = 0.01

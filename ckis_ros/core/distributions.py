@@ -1,9 +1,10 @@
-"""scipy.stats distributions as functions of points (n, d), whatever shapes they prefer themselves.
+"""Distributions as functions of points (n, d), whatever shapes they prefer themselves.
 
-A distribution is univariate, multivariate, univariate with a vector of parameters, or a list of those
-for independent axes.
+A distribution is any object with `rvs(size, random_state)` and `logpdf` or `logpmf`, as in scipy.stats, or a
+list of those for independent axes. SciPy's other names for `rvs`, `sample` and `resample`, also serve.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -45,12 +46,22 @@ def draw(distribution: Any, count: int, rng: np.random.Generator, name: str) -> 
     return as_points(samples, name=f"samples of {name}")
 
 
-def _log_density_of_part(part: Any, points: Floats, name: str) -> Floats:
+def _takes_rows(function: Callable[[Floats], Any], example: Floats) -> bool:
+    """Whether `function` takes a point in each row. A Dirichlet and a density estimate take columns."""
+    rows = np.tile(example, (example.size + 2, 1))
+    try:
+        return np.shape(function(rows))[:1] == (len(rows),)
+    except ValueError:
+        return False
+
+
+def _log_density_of_part(part: Any, example: Floats, points: Floats, name: str) -> Floats:
+    """`example` (1, d) is a draw from `part`."""
     # In older SciPy every frozen distribution has a logpmf; its family tells.
     is_discrete = hasattr(part, "rvs") and hasattr(getattr(part, "dist", part), "logpmf")
-    is_transposed = type(part).__name__ in ("dirichlet_frozen", "gaussian_kde")  # These take (d, n).
     try:
-        logs = (part.logpmf if is_discrete else part.logpdf)(points.T if is_transposed else points)
+        function = part.logpmf if is_discrete else part.logpdf
+        logs = function(points if _takes_rows(function, example) else points.T)
     except (AttributeError, ValueError) as error:
         raise InputError(f"{name} gives no log density for points {points.shape}: {error}") from None
     return as_floats(logs, f"the log density of {name}")
@@ -65,10 +76,12 @@ def log_density(distribution: Any, points: Floats, name: str) -> Floats:
             )
         return as_log_weights(distribution(points.copy()), len(points), f"the log density of {name}")
     parts = _parts(distribution)
-    sizes = [_draw_part(part, 1, np.random.default_rng(0)).size for part in parts]
+    examples = [_draw_part(part, 1, np.random.default_rng(0)) for part in parts]
+    sizes = [example.size for example in examples]
     if sum(sizes) != points.shape[1]:
         raise InputError(f"{name} is {sum(sizes)}-D, but the samples are {points.shape[1]}-D")
     total = np.zeros(len(points))
-    for part, columns in zip(parts, np.split(points, np.cumsum(sizes)[:-1], axis=1), strict=True):
-        total += _log_density_of_part(part, columns, name).reshape(len(points), -1).sum(axis=1)
+    blocks = np.split(points, np.cumsum(sizes)[:-1], axis=1)
+    for part, example, columns in zip(parts, examples, blocks, strict=True):
+        total += _log_density_of_part(part, example, columns, name).reshape(len(points), -1).sum(axis=1)
     return as_log_weights(total, len(points), f"the log density of {name}")

@@ -10,11 +10,11 @@ from scipy.spatial.distance import cdist
 
 from ckis_ros.core.checks import as_budget, as_count, as_log_weights, as_points, normalise
 from ckis_ros.core.distributions import draw, is_distribution
-from ckis_ros.core.features import moment_count
 from ckis_ros.core.kernels import GaussianKernel, kernel_sums
+from ckis_ros.core.komp.blocks import Cloud, Subset, choose_order, join
+from ckis_ros.core.komp.features import moment_count
 from ckis_ros.core.marginals import digests
 from ckis_ros.core.particles import Particles
-from ckis_ros.core.reduction import Cloud, Subset, choose_order, join
 from ckis_ros.core.smoothing import local_metric, spread, systematic, whitened
 from ckis_ros.core.tempering import MAX_STAGES, bearable_power, gaussian_update, is_at_edge, looks_gaussian
 from ckis_ros.errors import InputError

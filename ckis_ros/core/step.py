@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ckis_ros.core.features import moment_count
-from ckis_ros.core.komp import komp
+from ckis_ros.core.komp.features import moment_count
+from ckis_ros.core.komp.solver import komp
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.numerics.fastmath import exp
 from ckis_ros.numerics.jit import compiled
@@ -74,11 +74,10 @@ def compress_weighted(
         for i in range(n):
             white[a, i] *= factor
 
-    order: Any = np.int64(2)  # Plain literals would have Numba compile the callees twice.
-    cold: Any = np.int64(0)
+    order: Any = np.int64(2)  # A plain 2 would have Numba compile the callees twice.
     while order > 0 and moment_count(dimensions, order) > max_size:
         order -= 1
-    kept, error = komp(white, white, dimensions, order, np.empty((0, n)), weights, cold, epsilon, max_size)
+    kept, error = komp(white, white, dimensions, order, np.empty((0, n)), weights, None, epsilon, max_size)
 
     size, mass = 0, 0.0
     for i in range(count):

@@ -18,9 +18,9 @@ from ckis_ros.core.checks import (
 )
 from ckis_ros.core.compression import DEFAULT_EPSILON
 from ckis_ros.core.kernels import GaussianKernel, as_kernel
+from ckis_ros.core.komp.blocks import BLOCK, Cloud, choose_order
 from ckis_ros.core.marginals import Digest, digests, mix
 from ckis_ros.core.particles import Particles
-from ckis_ros.core.reduction import BLOCK, Cloud, choose_order
 from ckis_ros.errors import InputError
 from ckis_ros.numerics.arrays import Floats
 

@@ -34,22 +34,6 @@ def exp(x: float) -> float:
 
 
 @subroutine
-def exp32(x: np.float32) -> np.float32:
-    """e^x in single precision for x ≤ 87, to 1e-5 at worst and twice as fast as `exp`. 0 below -87."""
-    single = np.float32
-    scaled = x * single(_LOG2_E)
-    whole = np.floor(scaled + single(0.5))
-    r = scaled - whole
-    series = single(0.00133908634) * r + single(0.00967603192)
-    series = series * r + single(0.0555035711)
-    series = series * r + single(0.240221075)
-    series = series * r + single(0.693147188)
-    series = series * r + single(1.00000008)
-    power = np.int32((np.int32(max(whole, single(-127.0))) + 127) << 23).view(np.float32)
-    return single(0.0) if x < single(-87.0) else series * power
-
-
-@subroutine
 def mills_ratio(z: float) -> float:
     """The standard normal's upper tail over its density at 0 ≤ z, to a relative 1e-10."""
     t = 1.0 / (1.0 + 0.2 * z)

@@ -46,3 +46,10 @@ compiled = _compiler(cache=True, nogil=True, fastmath=_FAST_MATH)
 
 #: A compiled function that only other compiled functions may call; it compiles in about half the time.
 subroutine = _compiler(no_cpython_wrapper=True, fastmath=_FAST_MATH)
+
+#: A subroutine that creates no array. It counts no references, which makes passing it many arrays free.
+in_place = _compiler(no_cpython_wrapper=True, fastmath=_FAST_MATH, _nrt=False)
+
+#: As `compiled`, but a compiled caller takes in its source. For a large function with one such caller, which
+#: would otherwise be optimised twice.
+inlined = _compiler(cache=True, nogil=True, fastmath=_FAST_MATH, inline="always")

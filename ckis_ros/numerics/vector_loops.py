@@ -7,14 +7,14 @@ import numpy as np
 
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.numerics.fastmath import exp
-from ckis_ros.numerics.jit import subroutine
+from ckis_ros.numerics.jit import in_place, subroutine
 
 LANES = 8
 #: Coordinate tables have a multiple of this many rows, the spare ones zero.
 AXES = 4
 
 
-@subroutine
+@in_place
 def add_rows(table: Floats, count: int, factors: Floats, width: int, out: Floats) -> None:
     """out += factors[:count] @ table[:count], over the first `width` columns."""
     for block in range(count >> 2):
@@ -28,7 +28,7 @@ def add_rows(table: Floats, count: int, factors: Floats, width: int, out: Floats
             out[i] += a * table[k, i]
 
 
-@subroutine
+@in_place
 def dot_row(table: Floats, row: int, vector: Floats, width: int) -> float:
     """table[row] @ vector, over the first `width` columns."""
     total = 0.0
@@ -37,7 +37,7 @@ def dot_row(table: Floats, row: int, vector: Floats, width: int) -> float:
     return total
 
 
-@subroutine
+@in_place
 def add_kernel(
     coordinates: Floats, centre: int, factor: float, width: int, out: Floats, probe: Floats, scratch: Floats
 ) -> float:

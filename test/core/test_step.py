@@ -6,7 +6,7 @@ from scipy import special
 
 from ckis_ros.core.quantiles import mixture_quantiles
 from ckis_ros.core.step import compress_weighted
-from ckis_ros.numerics.fastmath import exp, exp32
+from ckis_ros.numerics.fastmath import exp
 from ckis_ros.numerics.linalg import cholesky, solve_lower
 
 
@@ -99,13 +99,11 @@ def test_quantiles_of_point_masses():
     np.testing.assert_allclose(mixture_quantiles(np.array([3.0]), np.zeros(1), np.ones(1), levels), 3)
 
 
-def test_fast_exponentials():
-    both = numba.njit(lambda x: (exp(x), exp32(np.float32(x))))
+def test_fast_exponential():
+    fast = numba.njit(lambda x: exp(x))
     x = np.linspace(-80, 80, 2001)
-    double, single = np.transpose([both(value) for value in x])
-    np.testing.assert_allclose(double, np.exp(x), rtol=1e-13)
-    np.testing.assert_allclose(single, np.exp(x), rtol=2e-5)
-    assert both(-np.inf) == both(-1e30) == (0, 0)
+    np.testing.assert_allclose([fast(value) for value in x], np.exp(x), rtol=1e-13)
+    assert fast(-np.inf) == fast(-1e30) == 0
 
 
 def test_small_factorisations():

@@ -158,6 +158,16 @@ def test_bad_batches_lose_nothing():
     assert sampler.log_evidence == pytest.approx(np.log(2 / 3))
 
 
+class UnitSquare:
+    """A distribution that is not SciPy's."""
+
+    def rvs(self, size, random_state):
+        return random_state.random((size, 2))
+
+    def logpdf(self, x):
+        return np.zeros(len(x))
+
+
 @pytest.mark.parametrize(
     ("target", "proposal", "mean", "variance"),
     [
@@ -169,6 +179,7 @@ def test_bad_batches_lose_nothing():
         ([stats.norm(1), stats.uniform()], stats.norm([1, 0.5], [1.5, 0.5]), [1, 0.5], [1, 1 / 12]),
         (stats.dirichlet([2, 3]), stats.dirichlet([1, 1]), [0.4, 0.6], [0.04, 0.04]),
         (stats.gaussian_kde([0, 2], 0.5**0.5), stats.gaussian_kde([0, 2], 1.0), [1], [2]),
+        ([stats.beta(2, 3), stats.uniform()], UnitSquare(), [0.4, 0.5], [0.04, 1 / 12]),
         (lambda x: stats.norm.logpdf(x), stats.uniform(-6, 12), [0], [1]),
     ],
 )

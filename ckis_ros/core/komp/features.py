@@ -42,7 +42,7 @@ def orthonormal_features(
             first, second = (first, second + 1) if second < first else (first + 1, 0)
 
         original = before = norm = 0.0
-        for attempt in range(4):  # Gram-Schmidt, again if most of the feature cancelled.
+        for attempt in range(4):  # Gram-Schmidt, repeated if most of the feature cancelled.
             norm = 0.0
             for i in range(n):
                 weighted[i] = weights[i] * feature[i]

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckis_ros.core.features import moment_count
 from ckis_ros.core.kernels import GaussianKernel, as_table, kernel_norm
-from ckis_ros.core.komp import komp
+from ckis_ros.core.komp.features import moment_count
+from ckis_ros.core.komp.solver import komp
 from ckis_ros.errors import InputError
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.numerics.vector_loops import AXES

@@ -1,0 +1,1 @@
+"""Kernel orthogonal matching pursuit (KOMP). Start with solver.py."""
