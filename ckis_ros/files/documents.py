@@ -4,10 +4,11 @@ import math
 import os
 import re
 import tempfile
+from collections.abc import Callable
 from copy import deepcopy
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -15,14 +16,23 @@ from ckis_ros.errors import InputError
 
 MAX_YAML_BYTES = 256 * 1024
 MAX_YAML_VALUES = 100_000  #: With aliases expanded.
+MAX_YAML_CHARACTERS = 10_000_000  #: Likewise.
 MAX_YAML_DEPTH = 50
+MAX_YAML_KEY = 256  #: Characters. A parameter's full name repeats every key above it.
+
+Warn = Callable[[str], object]  #: Is told, in a sentence, of each part of a file that has no effect.
+
+
+def ignore(warning: str) -> None:
+    """The `Warn` of a caller with nobody to tell."""
 
 
 def read_bytes(path: Path, what: str, limit: int) -> bytes:
     """The content of a file of at most `limit` bytes. `what` names its role in errors."""
     try:
+        size = path.stat().st_size  # 0 for a pipe, whose length only reading tells.
         with path.open("rb") as file:
-            content = file.read(limit + 1) if path.stat().st_size <= limit else None
+            content = file.read(-1 if size else limit + 1) if size <= limit else None
     except OSError as error:
         raise InputError(f"cannot read {what} {path}: {error.strerror}") from None
     if content is None or len(content) > limit:
@@ -40,23 +50,23 @@ def read_text(path: Path, what: str, limit: int) -> str:
         ) from None
 
 
-def read_yaml(path: Path, what: str, first_wins: bool = False) -> dict[str, Any]:
+def read_yaml(path: Path, what: str, first_wins: bool = False, warn: Warn = ignore) -> dict[str, Any]:
     """A YAML file whose top level is a mapping, as `parse_yaml` gives it."""
-    document = parse_yaml(read_bytes(path, what, MAX_YAML_BYTES), f"{what} {path}", first_wins)
+    document = parse_yaml(read_bytes(path, what, MAX_YAML_BYTES), f"{what} {path}", first_wins, warn)
     if not isinstance(document, dict):
         raise InputError(f"{what} {path} " + ("has no `key: value` lines" if document else "is empty"))
     return document
 
 
-def parse_yaml(source: bytes | str, where: str, first_wins: bool = False) -> Any:
+def parse_yaml(source: bytes | str, where: str, first_wins: bool = False, warn: Warn = ignore) -> Any:
     """Nested dicts and lists whose scalars are all left as text.
 
     ROS's parsers convert a scalar to the type that is asked for, so `5e-2`, `-nan` and `on` mean what their
     key needs. Callers here do likewise. Repeated sections are merged. Of repeated keys the last wins, as in a
-    params file, or the first, as in a map server.
+    params file, or the first, as in a map server, and `warn` is told.
     """
     try:
-        roots = [root for root in _Builder(source, where, first_wins).documents() if root != ""]
+        roots = [root for root in _Builder(source, where, first_wins, warn).documents() if root != ""]
     except RecursionError:
         raise InputError(f"{where} is nested too deeply") from None
     except yaml.YAMLError as error:
@@ -73,14 +83,22 @@ def parse_yaml(source: bytes | str, where: str, first_wins: bool = False) -> Any
     return roots[0] if roots else ""
 
 
+class _Anchored(NamedTuple):
+    """What an alias stands for, and how much that holds."""
+
+    value: Any
+    values: int
+    characters: int
+
+
 class _Builder:
     """Builds values from the events of libyaml, ROS 2's own parser, and stops at once at a limit."""
 
-    def __init__(self, source: bytes | str, where: str, first_wins: bool) -> None:
+    def __init__(self, source: bytes | str, where: str, first_wins: bool, warn: Warn) -> None:
         self._events = yaml.parse(source, yaml.CBaseLoader)
-        self._where, self._first_wins = where, first_wins
-        self._count = 0
-        self._anchors: dict[str, tuple[Any, int]] = {}  # A value, and how many values it holds.
+        self._where, self._first_wins, self._warn = where, first_wins, warn
+        self._values = self._characters = 0
+        self._anchors: dict[str, _Anchored] = {}
 
     def documents(self) -> list[Any]:
         return [self._value(event, 0) for event in self._events if isinstance(event, yaml.NodeEvent)]
@@ -89,16 +107,17 @@ class _Builder:
         return InputError(f"{self._where}, line {event.start_mark.line + 1}: {problem}")
 
     def _value(self, event: Any, depth: int) -> Any:
-        is_alias, before = isinstance(event, yaml.AliasEvent), self._count
-        if is_alias and event.anchor not in self._anchors:
-            raise self._fault(event, f"the alias *{event.anchor} is not defined above, or refers to itself")
-        self._count += self._anchors[event.anchor][1] if is_alias else 1
-        if self._count > MAX_YAML_VALUES:
-            raise InputError(f"{self._where} expands to over {MAX_YAML_VALUES:,} values, the limit")
         if depth > MAX_YAML_DEPTH:
             raise self._fault(event, f"it is nested too deeply; the limit is {MAX_YAML_DEPTH} levels")
-        if is_alias:
-            return deepcopy(self._anchors[event.anchor][0])
+        if isinstance(event, yaml.AliasEvent):
+            if (anchored := self._anchors.get(event.anchor)) is None:
+                raise self._fault(
+                    event, f"the alias *{event.anchor} is not defined above, or refers to itself"
+                )
+            self._count(anchored.values, anchored.characters)
+            return deepcopy(anchored.value)
+        values, characters = self._values, self._characters
+        self._count(1, len(getattr(event, "value", "")))
         if isinstance(event, yaml.ScalarEvent):
             value: Any = event.value
         else:
@@ -107,31 +126,50 @@ class _Builder:
             if isinstance(event, yaml.MappingStartEvent):
                 value = self._mapping(event, value)
         if event.anchor:
-            self._anchors[event.anchor] = deepcopy(value), self._count - before
+            held = (self._values - values, self._characters - characters)
+            self._anchors[event.anchor] = _Anchored(deepcopy(value), *held)
         return value
+
+    def _count(self, values: int, characters: int) -> None:
+        self._values += values
+        self._characters += characters
+        if self._values > MAX_YAML_VALUES:
+            raise InputError(f"{self._where} expands to over {MAX_YAML_VALUES:,} values, the limit")
+        if self._characters > MAX_YAML_CHARACTERS:
+            raise InputError(f"{self._where} expands to over {MAX_YAML_CHARACTERS:,} characters, the limit")
 
     def _mapping(self, event: Any, items: list[Any]) -> dict[str, Any]:
         """`items` are keys and values in turn."""
-        mapping: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
+        own: dict[str, Any] = {}
         pairs = list(zip(items[::2], items[1::2], strict=True))
-        for key, value in sorted(pairs[::-1] if self._first_wins else pairs, key=lambda p: p[0] != "<<"):
-            if not isinstance(key, str):
-                raise self._fault(event, "a key must be plain text")
+        for key, value in pairs[::-1] if self._first_wins else pairs:
+            if not isinstance(key, str) or len(key) > MAX_YAML_KEY:
+                raise self._fault(event, f"a key must be plain text of up to {MAX_YAML_KEY} characters")
             if key != "<<":
-                _merge(mapping, {key.strip(): value})
+                for name in _merge(own, {key.strip(): value}):
+                    winner = "first" if self._first_wins else "last"
+                    self._warn(f"The {self._where} gives {name} two values: the {winner} was used.")
                 continue
-            for inherited in reversed(value) if isinstance(value, list) else [value]:
-                if isinstance(inherited, dict):
-                    _merge(mapping, inherited)
-        return mapping
+            for parent in reversed(value) if isinstance(value, list) else [value]:
+                if not isinstance(parent, dict):
+                    raise self._fault(event, "`<<` takes an alias of a section, such as *defaults")
+                _merge(inherited, parent)
+        _merge(inherited, own)
+        return inherited
 
 
-def _merge(target: dict[str, Any], source: dict[str, Any]) -> None:
+def _merge(target: dict[str, Any], source: dict[str, Any]) -> list[str]:
+    """Returns the keys, at any depth, whose values were replaced by different ones."""
+    replaced = []
     for key, value in source.items():
         if isinstance(value, dict) and isinstance(target.get(key), dict):
-            _merge(target[key], value)
-        else:
-            target[key] = value
+            replaced += _merge(target[key], value)
+            continue
+        if target.get(key, value) != value:
+            replaced.append(key)
+        target[key] = value
+    return replaced
 
 
 def to_number(value: Any) -> float:

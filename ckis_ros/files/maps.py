@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ckis_ros.errors import InputError
-from ckis_ros.files.documents import read_yaml, to_bool, to_number
+from ckis_ros.files.documents import Warn, ignore, read_yaml, to_bool, to_number
 from ckis_ros.localization.maps.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
 
 MAX_CELLS = 150_000_000  #: 600 × 600 m at 5 cm is 144 million.
@@ -19,9 +20,6 @@ RESOLUTIONS = (0.001, 10.0)  #: Metres a cell.
 _MODES = ("trinary", "scale", "raw")
 _REQUIRED = ("image", "resolution", "origin", "negate", "occupied_thresh", "free_thresh")
 _STRIP_CELLS = 1 << 22  # Images are converted in strips, to hold one copy and not five.
-
-# MAX_CELLS stands in for Pillow's own, lower limit.
-Image.MAX_IMAGE_PIXELS = None
 
 
 def check_geometry(columns: int, rows: int, resolution: float, where: str) -> None:
@@ -37,15 +35,17 @@ def check_geometry(columns: int, rows: int, resolution: float, where: str) -> No
         raise InputError(f"{where}: resolution must be {low:g} to {high:g} metres a cell, not {resolution:g}")
 
 
-def read_map(path: str | Path) -> OccupancyMap:
+def read_map(path: str | Path, warn: Warn = ignore) -> OccupancyMap:
     """The map that a map server would publish for this YAML file. Raises InputError."""
     path = Path(path).expanduser()
     where = f"map {path}"
     if path.suffix.lower() in (".pgm", ".png", ".bmp", ".jpg"):
         raise InputError(f"{where} is an image: give the YAML file that describes it")
-    document = read_yaml(path, "map", first_wins=True)
+    document = read_yaml(path, "map", first_wins=True, warn=warn)
     if missing := [key for key in _REQUIRED if document.get(key, "") == ""]:
         raise InputError(f"{where} lacks {', '.join(missing)}")
+    if unread := [key for key in document if key not in (*_REQUIRED, "mode")]:
+        warn(f"The {where} has keys that a map server ignores, as we do: {', '.join(unread):.200}.")
 
     def number(key: str, value: Any) -> float:
         if not math.isfinite(result := to_number(value)):
@@ -74,11 +74,18 @@ def read_map(path: str | Path) -> OccupancyMap:
 
     image_path = path.parent / str(document["image"])
     try:
-        with Image.open(image_path) as image:
-            check_geometry(*image.size, resolution, where)
-            cells = _cells(image, _occupancy_table(mode, negate, free, occupied), mode != "raw")
+        with warnings.catch_warnings():
+            # Pillow warns from 89 million pixels, and refuses from 179. MAX_CELLS lies between.
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            with Image.open(image_path) as image:
+                check_geometry(*image.size, resolution, where)
+                cells = _cells(image, _occupancy_table(mode, negate, free, occupied), mode != "raw")
     except InputError:
         raise
+    except Image.DecompressionBombError:
+        raise InputError(f"{where} is over the limit of {MAX_CELLS:,} cells: crop or coarsen it") from None
+    except MemoryError:
+        raise InputError(f"{where}: there is not enough memory for its image; crop or coarsen it") from None
     except (OSError, ValueError, SyntaxError) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or not an image ({error})"
         raise InputError(f"{where}: cannot read its image {image_path}: {cause}") from None

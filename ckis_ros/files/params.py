@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ckis_ros.errors import InputError
-from ckis_ros.files.documents import read_yaml
+from ckis_ros.files.documents import Warn, ignore, read_yaml
 
 #: Parameters that hold a path, which is relative to the file that gives it.
 PATH_PARAMETERS = ("landmark_map", "map_file")
@@ -17,7 +17,11 @@ Name = tuple[str, ...]  # A node's full name, split at its slashes.
 
 
 def read_params(
-    path: str | Path, node: str = "amcl", namespace: str | None = None, required: bool = True
+    path: str | Path,
+    node: str = "amcl",
+    namespace: str | None = None,
+    required: bool = True,
+    warn: Warn = ignore,
 ) -> dict[str, Any]:
     """The parameters that a file gives to a node, by dotted name. Scalars are text, for `Parameters` to type.
 
@@ -27,9 +31,11 @@ def read_params(
     """
     path = Path(path).expanduser()
     where = f"params file {path}"
-    sections = list(_sections(read_yaml(path, "params file"), (), where))
+    document = read_yaml(path, "params file", warn=warn)
+    sections = list(_sections(document, (), where))
     if not sections:
         raise InputError(f"{where} has no `{_MARKER}:` (two underscores) indented under `{node}:`")
+    _check_indentation(document, sections, node, where)
     ours = [(name, values) for name, values in sections if name and name[-1] in (node, *_WILDCARDS)]
     space = _split(namespace) if namespace is not None else _only_namespace([n for n, _ in ours], node, where)
     ours = [(name, values) for name, values in ours if name == (node,) or _matches(name, (*space, node))]
@@ -38,6 +44,12 @@ def read_params(
         raise InputError(
             f"{where} has no section for `{'/'.join((*space, node))}` or `/**`, only {found:.300}"
         )
+    used = {name for name, _ in ours}
+    unused = ["/".join(name) or "a nameless one" for name, _ in sections if name not in used]
+    if used and unused and all(name[-1] != node for name in used):
+        warn(f"The {where} has no `{node}:`, so its wildcards were used and not {', '.join(unused):.200}.")
+    elif namespace is None and (twins := [name for name in unused if name.endswith(f"/{node}")]):
+        warn(f"The {where} also has {', '.join(twins):.200}, which applies only in its own namespace.")
 
     parameters: dict[str, Any] = {}
     for _, values in sorted(ours, key=lambda section: sum(part not in _WILDCARDS for part in section[0])):
@@ -62,6 +74,32 @@ def _sections(tree: dict[str, Any], name: Name, where: str) -> Iterator[tuple[Na
             yield name, value or {}
         elif isinstance(value, dict):
             yield from _sections(value, name + _split(key), where)
+
+
+def _check_indentation(
+    document: dict[str, Any], sections: list[tuple[Name, dict[str, Any]]], node: str, where: str
+) -> None:
+    """Refuse values that may be meant for the node, and would not reach it."""
+    given = {(key, str(value)) for _, values in sections for key, value in _flatten(values, "")}
+    for key, _ in given:
+        if f".{node}.{_MARKER}." in f".{key}":
+            raise InputError(f"{where}: `{node}:` is indented under another node's `{_MARKER}:`")
+    others = {name for name, _ in sections if name and name[-1] not in (node, *_WILDCARDS)}
+    for name, key, value in _outside_sections(document, ()):
+        # A block that only holds an anchor is in use if an alias has copied it into a section.
+        is_copied = isinstance(value, dict) and all((k, str(v)) in given for k, v in _flatten(value, ""))
+        if value and name not in others and not is_copied:
+            place = f" of {'/'.join(name)}" if name else ""
+            raise InputError(f"{where}: `{key}`{place} is outside `{_MARKER}:`; indent it under that")
+
+
+def _outside_sections(tree: dict[str, Any], name: Name) -> Iterator[tuple[Name, str, Any]]:
+    """Each key that neither is in a section nor leads to one: the name above it, the key and its value."""
+    for key, value in tree.items():
+        if isinstance(value, dict) and key != _MARKER and any(_sections(value, (), "")):
+            yield from _outside_sections(value, name + _split(key))
+        elif key != _MARKER:
+            yield name, key, value
 
 
 def _only_namespace(names: list[Name], node: str, where: str) -> Name:

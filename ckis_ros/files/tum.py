@@ -17,14 +17,16 @@ MAX_BYTES = 512 * 1024 * 1024
 
 _LAYOUT = "stamp x y z qx qy qz qw"
 _QUATERNION_PART = re.compile(r"\b(?:q\w*?|\w*(?:orientation|rotation)[._])([xyzw])\b")
+_AXIS = re.compile(r"\b(?:[tp]_?|pos_|\w*(?:position|translation)_)?([xyz])\b")
+_STAMP = re.compile(r"\bt\b|time|stamp")
 
 
-class Trajectory(NamedTuple):
+class StampedPoses(NamedTuple):
     stamps: Floats  #: (n,) seconds, ascending.
     poses: Floats  #: (n, 3): x, y, yaw.
 
 
-def read_tum(path: str | Path) -> Trajectory:
+def read_tum(path: str | Path) -> StampedPoses:
     """The planar poses of a TUM file, in order of time. Raises InputError.
 
     Spaces, tabs, commas or semicolons separate the numbers. A header row and `#` comments are skipped.
@@ -35,8 +37,7 @@ def read_tum(path: str | Path) -> Trajectory:
         fields, where = _fields(line), f"trajectory {path}, line {index}"
         row = _numbers(fields)
         if not numbers and all(map(math.isnan, row)):  # A header, perhaps as a comment.
-            parts = _QUATERNION_PART.findall(line[:1000].lower())
-            if len(parts) == 4 and parts != list("xyzw"):
+            if _names_another_order(line[:1000].lower()):
                 raise InputError(f"{where}: the columns must be in the order {_LAYOUT}")
             continue
         if not fields:
@@ -58,7 +59,20 @@ def read_tum(path: str | Path) -> Trajectory:
             " as a spreadsheet does? Save them with all their decimals"
         )
     yaw = np.arctan2(2 * (qw * qz + qx * qy), qw * qw + qx * qx - qy * qy - qz * qz)
-    return Trajectory(stamps.copy(), np.column_stack([x, y, yaw]))
+    return StampedPoses(stamps.copy(), np.column_stack([x, y, yaw]))
+
+
+def _names_another_order(header: str) -> bool:
+    parts, axes = _QUATERNION_PART.findall(header), list(_AXIS.finditer(header))
+    if len(parts) == 4 and parts != list("xyzw"):
+        return True
+    if len(axes) != 3 or len(parts) != 4:
+        return False
+    stamp, quaternion = _STAMP.search(header), next(_QUATERNION_PART.finditer(header))
+    places = [
+        match.start() for match in (stamp, *sorted(axes, key=lambda axis: axis[1]), quaternion) if match
+    ]
+    return places != sorted(places)
 
 
 def _fields(line: str) -> list[str]:

@@ -93,6 +93,25 @@ def test_a_huge_or_truncated_image(load, tmp_path, size, named):
         load(image="bad.pgm")
 
 
+def test_the_size_limit_is_ours_and_pillows_is_left_alone(load, tmp_path, recwarn):
+    assert Image.MAX_IMAGE_PIXELS
+    for size, named in ((b"12000 12000", "damaged"), (b"13000 13000", "over the limit")):
+        (tmp_path / "big.pgm").write_bytes(b"P5\n" + size + b"\n255\n\0\0")
+        with pytest.raises(InputError, match=named):
+            load(image="big.pgm")
+    assert not recwarn
+
+
+def test_keys_without_effect_are_named(load, tmp_path):
+    load(Mode="raw")
+    with (tmp_path / "map.yaml").open("a") as file:
+        file.write("resolution: 0.1\n")
+    warnings = []
+    assert read_map(tmp_path / "map.yaml", warnings.append).resolution == 0.05
+    assert "gives resolution two values: the first" in warnings[0]
+    assert warnings[1].endswith(": Mode.")
+
+
 def test_what_is_written_reads_back(tmp_path):
     cells = np.random.default_rng(0).choice(np.array([-1, 0, 100], np.int8), (7, 5))
     write_map(tmp_path / "a #1.yaml", OccupancyMap(cells, 0.025, (500_000.123456, -1e-7, 1.0)))

@@ -66,6 +66,15 @@ def test_power_loss(recording, tmp_path, tail, metadata):
     assert "cut short" in damage[-1]
 
 
+def test_a_sqlite_file_cut_before_its_tree_gained_a_level(tmp_path):
+    """Every page below the root is then missing, and no query of SQLite's own reaches a row."""
+    whole = storage_file(save(tmp_path / "run", scans(3000, beams=360), "sqlite3")).read_bytes()
+    (tmp_path / "cut.db3").write_bytes(whole[: len(whole) // 5])
+    numbers, _ = read(tmp_path / "cut.db3")
+    assert numbers == list(range(len(numbers)))
+    assert len(numbers) > 550
+
+
 @pytest.mark.parametrize("kind", ["ros1", "ros1-lz4"])
 def test_the_ros1_chunk_that_was_being_written(tmp_path, kind):
     """The recorder fills in a chunk's sizes, and the bag's index position, only as it closes them."""
@@ -103,6 +112,29 @@ def test_a_split_bag_whose_last_file_is_empty(tmp_path, kind):
     numbers, damage = read(tmp_path / "split")
     assert numbers == list(range(36))
     assert f"run_12{file.suffix} was left out: it is empty." in damage
+
+
+@pytest.mark.parametrize("kind", ["sqlite3", "mcap", "mcap-file-zstd"])
+def test_split_files_with_the_counter_first_and_no_metadata(tmp_path, kind):
+    (tmp_path / "split").mkdir()
+    for part in range(12):
+        file = storage_file(save(tmp_path / f"part{part}", scans(3, 3 * part), kind))
+        name = f"{part}_hall_2_2026_05_01-10_{part:02}_00{''.join(file.suffixes)}"
+        file = file.rename(tmp_path / "split" / name)
+    assert read(tmp_path / "split")[0] == list(range(36))
+    shutil.copy(file, file.with_name(file.name.replace("05_01", "05_02")))  # Another day's recording.
+    with pytest.raises(InputError, match="several bags"):
+        Bag(tmp_path / "split")
+
+
+@pytest.mark.parametrize("padding", [bytes(3), bytes(4), bytes(64), b"\xaa" * 7], ids=len)
+@pytest.mark.parametrize("little_endian", [True, False])
+def test_trailing_padding(padding, little_endian):
+    store, scan = codec.typestore(), next(scans(1)).message
+    data = bytes(store.serialize_cdr(scan, codec.SCAN, little_endian=little_endian))
+    assert np.array_equal(codec.decode(store, data + padding, codec.SCAN, False).ranges, scan.ranges)
+    with pytest.raises(codec.UNDECODABLE):
+        codec.decode(store, data[:-8], codec.SCAN, False)
 
 
 def test_a_split_file_that_the_metadata_lacks_is_read_too(tmp_path):

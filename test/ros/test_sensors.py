@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from sensor_msgs.msg import PointField
 
-from ckis_ros.files.landmarks import write_landmarks
 from ckis_ros.simulation import worlds
 from ckis_ros.simulation.beacons import DATUM, Detector, PoseSource, Radio, Receiver
 from ckis_ros.simulation.lidar import Lidar
@@ -45,7 +44,8 @@ def test_ranges_landmarks_gnss_and_poses_localize_with_no_map(new_robot, tmp_pat
         PoseSource(),
     )
     robot = new_robot(Simulation(WORLD, TRUTH, sensors))
-    write_landmarks(tmp_path / "points.csv", POINTS)
+    rows = (",".join(map(str, (name, *position))) for name, position in POINTS.items())
+    (tmp_path / "points.csv").write_text("\n".join(rows))
     inputs = {"range0": "ranges", "landmark0": "detections", "gnss0": "fix", "pose0": "pose"}
     site = {"landmark_map": tmp_path / "points.csv", "datum": DATUM, "pose0_frame": "marker"}
     robot.launch({**inputs, **site, "use_sim_time": False})

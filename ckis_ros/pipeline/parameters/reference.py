@@ -102,7 +102,8 @@ def _limits() -> str:
         (
             "YAML file",
             f"{documents.MAX_YAML_BYTES // 1024} KiB, {documents.MAX_YAML_DEPTH} levels deep, and "
-            f"{documents.MAX_YAML_VALUES:,} values with its aliases expanded",
+            f"{documents.MAX_YAML_VALUES:,} values and {documents.MAX_YAML_CHARACTERS:,} characters with its "
+            f"aliases expanded; keys of {documents.MAX_YAML_KEY} characters",
         ),
         ("Landmark map", f"{landmarks.MAX_BYTES // 1024**2} MiB"),
     ]

@@ -13,7 +13,8 @@ from typing import Any
 from ckis_ros.errors import InputError
 from ckis_ros.replay.bags.codec import UNDECODABLE, decode, typestore_for
 from ckis_ros.replay.bags.files import open_storage, storage_files
-from ckis_ros.replay.bags.storage import FOREVER, Storage, Topic
+from ckis_ros.replay.bags.storage import FOREVER, RecordedTopic, Storage
+from ckis_ros.replay.bags.unpacking import ZSTD_MAGIC, TooLargeError, unpack
 
 Message = tuple[int, str, Any]  #: Record time in ns, topic, message.
 
@@ -44,13 +45,13 @@ class Bag:
             return open_storage(file, scratch)
         except (InputError, OSError) as error:
             cause = getattr(error, "strerror", None) or error
-            if len(self.files) == 1:
+            if len(self.files) == 1 or isinstance(error, TooLargeError):
                 raise InputError(f"cannot read the bag {file}: {cause}") from None
             self._problems.append(f"{file.name} was left out: {cause}.")
             return None
 
-    def _merge_topics(self) -> dict[str, Topic]:
-        topics: dict[str, Topic] = {}
+    def _merge_topics(self) -> dict[str, RecordedTopic]:
+        topics: dict[str, RecordedTopic] = {}
         for storage in self._storages:
             for topic in storage.channels.values():
                 if topic.count:
@@ -84,18 +85,30 @@ class Bag:
         # Decoding many at once is faster than taking turns with the filter, which evicts the CPU's caches.
         batch: list[Message] = []
         size = 0
-        for time, name, data in storage.records(stores, start, stop):
-            try:
-                batch.append((time, name, decode(stores[name], data, self.topics[name].type, storage.ros1)))
-            except UNDECODABLE:
-                self.undecodable[name] += 1
-            if (size := size + len(data)) > _BATCH_BYTES:
-                yield from batch
-                batch, size = [], 0
+        try:
+            for time, name, data in storage.records(stores, start, stop):
+                try:
+                    if not storage.ros1 and data.startswith(ZSTD_MAGIC):  # rosbag2 compressed each message.
+                        data = unpack("zstd", data)
+                    batch.append(
+                        (time, name, decode(stores[name], data, self.topics[name].type, storage.ros1))
+                    )
+                except TooLargeError:
+                    raise
+                except UNDECODABLE:
+                    self.undecodable[name] += 1
+                if (size := size + len(data)) > _BATCH_BYTES:
+                    yield from batch
+                    batch, size = [], 0
+        except InputError as error:
+            raise InputError(f"cannot read {storage.path.name} in the bag {self.path}: {error}") from None
         yield from batch
 
     def __enter__(self) -> "Bag":
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._stack.close()
+        if isinstance(error, InputError) and any(storage.damage for storage in self._storages):
+            # What seems to be missing from the bag may have been in its damaged part.
+            raise InputError(" ".join([str(error).rstrip(".") + ".", *self.damage])) from None

@@ -7,7 +7,9 @@ from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
-from ckis_ros.replay.bags.storage import CHUNK_BYTES, GARBAGE, Chunk, Entry, Storage, Topic, decompress
+from ckis_ros.errors import InputError
+from ckis_ros.replay.bags.storage import CHUNK_BYTES, GARBAGE, Chunk, Entry, RecordedTopic, Storage
+from ckis_ros.replay.bags.unpacking import read_record, unpack
 
 MAGIC = b"\x89MCAP0\r\n"
 _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _CHUNK_INDEX, _STATISTICS, _DATA_END = 3, 4, 5, 6, 8, 11, 15
@@ -38,7 +40,11 @@ class McapStorage(Storage):
         except GARBAGE:
             self.damage = "was cut short or has no valid index; it was read as far as it goes"
         self.channels, self.chunks = {}, []
-        self._rebuild_index()
+        try:
+            self._rebuild_index()
+        except InputError:
+            self.close()
+            raise
 
     def _read_summary(self, position: int) -> bool:
         """Whether the summary, all of whose parts are optional, covers the file."""
@@ -46,7 +52,7 @@ class McapStorage(Storage):
         self._file.seek(position)
         while self._file.tell() < self.size - _FOOTER.size:
             opcode, size = _RECORD.unpack(self._file.read(_RECORD.size))
-            body = self._file.read(min(size, self.size))
+            body = read_record(self._file, size)
             if opcode == _CHUNK_INDEX:
                 start, end, offset, length = struct.unpack_from("<4Q", body)
                 channels = {channel for channel, _ in struct.iter_unpack("<HQ", _sized(body, 32)[0])}
@@ -85,7 +91,7 @@ class McapStorage(Storage):
             encoding = _sized(body, position)[0].decode()
             self.ros1 = self.ros1 or encoding == "ros1"
             kind = self._types.get(schema, ("unknown", "")) if encoding in ("cdr", "ros1") else (encoding, "")
-            self.channels.setdefault(channel, Topic.named(name.decode(), *kind))
+            self.channels.setdefault(channel, RecordedTopic.named(name.decode(), *kind))
 
     def entries(self, chunk: Chunk, wanted: Collection[int] | None) -> Iterator[Entry]:
         """With `wanted` None: every message without its data, learning the channels on the way."""
@@ -105,9 +111,9 @@ class McapStorage(Storage):
             elif opcode == _MESSAGE:
                 channel, time = _MESSAGE_HEAD.unpack(stream.read(_MESSAGE_HEAD.size))
                 if wanted is None or channel in wanted:
-                    yield time, channel, stream.read(max(size - _MESSAGE_HEAD.size, 0)) if wanted else b""
+                    yield time, channel, read_record(stream, size - _MESSAGE_HEAD.size) if wanted else b""
             elif opcode in (_SCHEMA, _CHANNEL) and wanted is None:
-                self._define(opcode, stream.read(size))
+                self._define(opcode, read_record(stream, size))
 
     def _walk_chunk(self, end: int, wanted: Collection[int] | None) -> Iterator[Entry]:
         size, checksum, name_length = _CHUNK_HEAD.unpack(self._file.read(_CHUNK_HEAD.size))
@@ -116,7 +122,7 @@ class McapStorage(Storage):
         if not compression:  # Walked in place, so that the data of other topics is never read.
             yield from self._walk(self._file, start, end, wanted)
             return
-        plain = decompress(compression, self._file.read(max(end - start, 0)))
+        plain = unpack(compression, read_record(self._file, end - start), size)
         if checksum and len(plain) == size and zlib.crc32(plain) != checksum:
             raise ValueError("wrong checksum")
         yield from self._walk(BytesIO(plain), 0, len(plain), wanted)

@@ -2,12 +2,14 @@
 
 import struct
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
 from ckis_ros.errors import InputError
-from ckis_ros.replay.bags.storage import GARBAGE, Chunk, Entry, Storage, Topic, decompress
+from ckis_ros.replay.bags.storage import GARBAGE, Chunk, Entry, RecordedTopic, Storage
+from ckis_ros.replay.bags.unpacking import MAX_RECORD_BYTES, read_record, unpack
 
 MAGIC = b"#ROSBAG V2.0\n"
 _MESSAGE, _CHUNK, _CONNECTION = b"\x02", b"\x05", b"\x07"
@@ -50,26 +52,30 @@ class Ros1Storage(Storage):
         super().__init__(path)
         self._file = path.open("rb")
         try:
-            self._read_index()
+            self._open()
         except InputError:
             self.close()
             raise
-        except GARBAGE:
-            self.channels, self.chunks = {}, []
-            self._rebuild_index()
-            self.damage = "was cut short or has no valid index; it was read as far as it goes"
 
-    def _read_index(self) -> None:
-        self._file.seek(len(MAGIC))
-        bag, _ = _header(self._file)
+    def _open(self) -> None:
+        bag: Fields = {}
+        with suppress(*GARBAGE):
+            self._file.seek(len(MAGIC))
+            bag, _ = _header(self._file)
+            return self._read_index(bag)
         if bag.get(b"encryptor"):
             raise InputError("it is encrypted; decrypt it with `rosbag decrypt`")
-        if not _number(bag[b"index_pos"]):
+        self.channels, self.chunks = {}, []
+        self.damage = "was cut short or has no valid index; it was read as far as it goes"
+        self._rebuild_index()
+
+    def _read_index(self, bag: Fields) -> None:
+        if bag.get(b"encryptor") or not _number(bag[b"index_pos"]):
             raise EOFError
         self._file.seek(_number(bag[b"index_pos"]))
         for _ in range(_number(bag[b"conn_count"])):
             fields, size = _header(self._file)
-            self._connect(fields, self._file.read(size))
+            self._connect(fields, read_record(self._file, size))
         for _ in range(_number(bag[b"chunk_count"])):
             fields, _ = _header(self._file)
             counts = dict(_PAIR.unpack(self._file.read(8)) for _ in range(_number(fields[b"count"])))
@@ -96,7 +102,7 @@ class Ros1Storage(Storage):
     def _connect(self, fields: Fields, data: bytes) -> None:
         about = _fields(data)
         definition = about.get(b"message_definition", b"").decode(errors="replace")
-        topic = Topic.named(fields[b"topic"].decode(), about[b"type"].decode(), definition)
+        topic = RecordedTopic.named(fields[b"topic"].decode(), about[b"type"].decode(), definition)
         self.channels.setdefault(_number(fields[b"conn"]), topic)
 
     def entries(self, chunk: Chunk, wanted: Collection[int] | None) -> Iterator[Entry]:
@@ -107,7 +113,8 @@ class Ros1Storage(Storage):
         # The chunk that was being written has size 0, and runs to the end of the file.
         position, end = stream.tell(), min(stream.tell() + size if size else self.size, self.size)
         if fields[b"compression"] != b"none":
-            plain = decompress(fields[b"compression"].decode(), stream.read(end - position))
+            packed = stream.read(min(end - position, MAX_RECORD_BYTES))
+            plain = unpack(fields[b"compression"].decode(), packed, _number(fields[b"size"]) or None)
             stream, position, end = BytesIO(plain), 0, len(plain)
         while position < end:
             stream.seek(position)
@@ -118,9 +125,9 @@ class Ros1Storage(Storage):
             if fields[b"op"] == _MESSAGE:
                 channel = _number(fields[b"conn"])
                 if wanted is None or channel in wanted:
-                    yield _time(fields[b"time"]), channel, stream.read(size) if wanted else b""
+                    yield _time(fields[b"time"]), channel, read_record(stream, size) if wanted else b""
             elif fields[b"op"] == _CONNECTION and wanted is None:
-                self._connect(fields, stream.read(size))
+                self._connect(fields, read_record(stream, size))
 
     def close(self) -> None:
         self._file.close()

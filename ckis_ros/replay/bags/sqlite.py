@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from ckis_ros.replay.bags.sqlite_pages import SalvagedSqlite
-from ckis_ros.replay.bags.storage import FOREVER, Record, Storage, Topic
+from ckis_ros.replay.bags.storage import FOREVER, Record, RecordedTopic, Storage
 
 MAGIC = b"SQLite format 3\0"
 
@@ -54,7 +54,7 @@ class SqliteStorage(Storage):
             query = "SELECT topic_type, encoded_message_definition FROM message_definitions"
             definitions = dict(self._database.execute(query))
         for channel, name, kind in self._database.execute("SELECT id, name, type FROM topics"):
-            self.channels[channel] = Topic.named(name, kind, definitions.get(kind, ""))
+            self.channels[channel] = RecordedTopic.named(name, kind, definitions.get(kind, ""))
         query = "SELECT topic_id, count(*), min(timestamp), max(timestamp) FROM messages GROUP BY topic_id"
         for channel, messages, start, end in self._database.execute(query):
             if channel in self.channels:

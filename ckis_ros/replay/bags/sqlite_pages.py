@@ -1,7 +1,9 @@
 """Rows from the pages of a sqlite3 bag that SQLite refuses.
 
-In a file that was cut short, the table's tree points to missing pages, so no query reaches even the
-rows that survive. The leaves are self-contained: see https://www.sqlite.org/fileformat.html.
+In a file that was cut short, the table's tree points to missing pages, so a query may reach none of the
+rows that survive. `PRAGMA writable_schema` helps only if the tree last gained a level before the cut, and
+the shell's `.recover` fails in Debian 12's and conda-forge's builds. The leaves are self-contained: see
+https://www.sqlite.org/fileformat.html.
 """
 
 import struct
@@ -10,7 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ckis_ros.replay.bags.storage import CHUNK_BYTES, GARBAGE, Chunk, Entry, Storage, Topic
+from ckis_ros.replay.bags.storage import CHUNK_BYTES, GARBAGE, Chunk, Entry, RecordedTopic, Storage
+from ckis_ros.replay.bags.unpacking import MAX_RECORD_BYTES
 
 _TABLE_LEAF = 13
 _INTEGER_BYTES = (0, 1, 2, 3, 4, 6, 8, 8, 0, 0)
@@ -52,7 +55,7 @@ class SalvagedSqlite(Storage):
         for chunk in chunks:
             for row, values in self._rows(chunk):
                 if values[3:4] == ["cdr"] and isinstance(values[1], str) and isinstance(values[2], str):
-                    self.channels[row] = Topic.named(values[1], values[2])
+                    self.channels[row] = RecordedTopic.named(values[1], values[2])
         for chunk in chunks:
             self.index(chunk, self.entries(chunk, self.channels))
 
@@ -79,7 +82,7 @@ class SalvagedSqlite(Storage):
         most, least = self._page_size - 35, (self._page_size - 12) * 32 // 255 - 23
         local = size if size <= most else least + (size - least) % (self._page_size - 4)
         local = local if local <= most else least
-        if size > self.size:
+        if size > min(self.size, MAX_RECORD_BYTES):
             raise EOFError
         payload = bytearray(page[position : position + local])
         link = page[position + local : position + local + 4]

@@ -1,29 +1,23 @@
 """What the storage formats share: topics, chunks, and merging chunks into time order."""
 
-import bz2
 import heapq
 import struct
-import sys
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Any
-
-import lz4.frame
 
 from ckis_ros.errors import InputError
+from ckis_ros.replay.bags.unpacking import MIB, TooLargeError, WrongSizeError, zstd
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 FOREVER = 2**63 - 1
 
 #: Bytes of loose records that are read as one chunk.
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = MIB
+
+#: Of the messages that are held to be put in order, because their chunks overlap in time.
+MAX_HELD_BYTES = 512 * MIB
+_ENTRY_BYTES = 200  # What holding a message costs, besides its data.
 
 #: What parsing garbage can raise. bz2 raises OSError, and lz4 RuntimeError.
 GARBAGE = (
@@ -42,14 +36,16 @@ Entry = tuple[int, int, bytes]  #: Record time in ns, channel, serialized messag
 
 
 @dataclass
-class Topic:
+class RecordedTopic:
+    """A topic as a bag lists it."""
+
     name: str  #: With a leading slash.
     type: str  #: As ROS 2 spells it: sensor_msgs/msg/LaserScan.
     count: int = 0
     definition: str = ""  #: The type's .msg text, if the bag holds it.
 
     @classmethod
-    def named(cls, name: str, message_type: str, definition: str = "") -> "Topic":
+    def named(cls, name: str, message_type: str, definition: str = "") -> "RecordedTopic":
         package, kind = message_type.split("/")[0], message_type.split("/")[-1]
         if kind == "tfMessage":  # tf's own type, with the same fields.
             package, kind = "tf2_msgs", "TFMessage"
@@ -67,18 +63,6 @@ class Chunk:
     channels: set[int] = field(default_factory=set)
 
 
-def decompress(compression: str, data: bytes) -> bytes:
-    """As much of `data` as can be decompressed; it may be cut short."""
-    kinds: dict[str, Any] = {
-        "bz2": bz2.BZ2Decompressor,
-        "lz4": lz4.frame.LZ4FrameDecompressor,
-        "zstd": zstd.ZstdDecompressor,
-    }
-    if compression not in kinds:
-        raise InputError(f"chunk compression {compression!r} is not supported")
-    return kinds[compression]().decompress(data)
-
-
 class Storage:
     """One file of a bag."""
 
@@ -87,7 +71,7 @@ class Storage:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.size = path.stat().st_size
-        self.channels: dict[int, Topic] = {}
+        self.channels: dict[int, RecordedTopic] = {}
         self.chunks: list[Chunk] = []
         self.damage = ""  #: What is wrong with the file, to follow its name in a sentence.
 
@@ -106,14 +90,20 @@ class Storage:
         names = {channel: topic.name for channel, topic in self.channels.items() if topic.name in topics}
         needed = (c for c in self.chunks if c.end >= start and c.start < stop and c.channels & names.keys())
         waiting: list[tuple[int, int, str, bytes]] = []
-        order = count()
+        order, held = count(), 0
         for chunk in sorted(needed, key=lambda chunk: chunk.start):
             while waiting and waiting[0][0] <= chunk.start:
                 time, _, name, data = heapq.heappop(waiting)
+                held -= len(data) + _ENTRY_BYTES
                 yield time, name, data
             for time, channel, data in self.intact(self.entries(chunk, names)):
                 if start <= time < stop:
                     heapq.heappush(waiting, (time, next(order), names[channel], data))
+                    if (held := held + len(data) + _ENTRY_BYTES) > MAX_HELD_BYTES:
+                        raise TooLargeError(
+                            "its messages are so far out of order that sorting them takes over the limit of"
+                            f" {MAX_HELD_BYTES // MIB} MiB"
+                        )
         for time, _, name, data in sorted(waiting):
             yield time, name, data
 
@@ -123,6 +113,8 @@ class Storage:
             yield from entries
         except InputError:
             raise
+        except WrongSizeError as error:
+            self.damage = f"is damaged: {error}, and its messages are missing"
         except GARBAGE:
             self.damage = self.damage or "is damaged: the messages in its unreadable parts are missing"
 

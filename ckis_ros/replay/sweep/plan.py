@@ -1,5 +1,6 @@
 """The trials of a sweep."""
 
+import difflib
 import json
 import math
 import re
@@ -10,11 +11,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ckis_ros.errors import InputError
-from ckis_ros.files.documents import parse_yaml
+from ckis_ros.files.documents import parse_yaml, read_text, to_number
+from ckis_ros.geometry.se2 import Pose
 from ckis_ros.pipeline.parameters.values import parse_assignment
 from ckis_ros.replay.job import Job
 
 MAX_TRIALS = 100_000
+MAX_INFO_BYTES = 16 * 1024 * 1024
 
 
 class Trial(NamedTuple):
@@ -101,12 +104,26 @@ def _completed(job: Job) -> Job:
     )
 
 
-def _initial_pose(info: Path | None) -> Any:
+def _initial_pose(info: Path | None) -> Pose | None:
+    """Other keys are the user's own notes, unless one looks like a misspelling."""
+    if info is None:
+        return None
+    layout = f'{info} must be JSON such as {{"initial_pose": [X, Y, YAW]}}'
+    text = read_text(info, "run description", MAX_INFO_BYTES)
     try:
-        pose = info and json.loads(info.read_bytes()).get("initial_pose")
-        if not pose:
-            return None
-        x, y, yaw = map(float, pose)
-    except (ValueError, TypeError, AttributeError) as error:
-        raise InputError(f'{info} must be JSON such as {{"initial_pose": [X, Y, YAW]}}: {error}') from None
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{layout}: {error}") from None
+    if not isinstance(document, dict):
+        raise InputError(layout)
+    if "initial_pose" not in document:
+        for key in document:
+            if difflib.get_close_matches(key[:40].lower(), ["initial_pose", "start_pose"], cutoff=0.8):
+                raise InputError(f"{layout}: rename {key!r}")
+    if (pose := document.get("initial_pose")) is None:
+        return None
+    numbers = list(map(to_number, pose)) if isinstance(pose, list) else []
+    if len(numbers) != 3 or not all(map(math.isfinite, numbers)):
+        raise InputError(f"{layout}, not {pose!r:.60}")
+    x, y, yaw = numbers
     return x, y, yaw
