@@ -83,6 +83,21 @@ def planar(rigid: Rigid) -> Pose:
     return x, y, math.atan2(2.0 * (qw * qz + qx * qy), qw * qw + qx * qx - qy * qy - qz * qz)
 
 
+def from_planar(pose: Pose, z: float = 0.0) -> Rigid:
+    """Level, at the height `z`."""
+    x, y, yaw = pose
+    return x, y, z, 0.0, 0.0, math.sin(yaw / 2), math.cos(yaw / 2)
+
+
+def tilt(rigid: Rigid) -> Rigid:
+    """Its roll and pitch alone: its pose in the level frame that has its origin and heading."""
+    _, _, _, qx, qy, qz, qw = rigid
+    if abs(qx) + abs(qy) < 1e-9:
+        return IDENTITY
+    _, _, yaw = planar(rigid)
+    return multiply(from_planar((0.0, 0.0, -yaw)), (0.0, 0.0, 0.0, qx, qy, qz, qw))
+
+
 def matrix(rigid: Rigid) -> Floats:
     """The homogeneous matrix (4, 4)."""
     x, y, z, a, b, c, w = rigid

@@ -13,7 +13,7 @@ from ckis_ros.localization.estimate import Status
 from ckis_ros.localization.localizer import Localizer
 from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.numerics.arrays import Floats
-from ckis_ros.pipeline.inputs.channels import Channel, list_inputs, share_extras
+from ckis_ros.pipeline.channels.channel import Channel, list_inputs, share_extras
 from ckis_ros.pipeline.ordering.queue import MIN_WAIT, MeasurementQueue
 from ckis_ros.pipeline.parameters.values import Parameters, needs_restart
 from ckis_ros.pipeline.reporting.drops import DropLog

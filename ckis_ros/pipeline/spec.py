@@ -1,8 +1,8 @@
-"""The description of one parameter."""
+"""What adapters know of parameters: the description of one, and the values of all."""
 
 import math
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +10,17 @@ from ckis_ros.errors import InputError
 from ckis_ros.files.documents import to_bool, to_number
 
 
+class ParameterValues(Mapping[str, Any]):
+    """Typed values by name. `values.alpha1` is `values["alpha1"]`."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(name)  # Values are instance attributes; this tells type checkers so.
+
+
 @dataclass(frozen=True)
 class Spec:
+    """One parameter: its name, its default and what values it may take."""
+
     name: str
     default: Any  #: Its type is the parameter's: bool, int, float, str, or a tuple of floats.
     description: str

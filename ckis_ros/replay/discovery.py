@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from ckis_ros.errors import InputError
-from ckis_ros.pipeline.inputs.channels import list_inputs
+from ckis_ros.pipeline.channels.channel import list_inputs
 from ckis_ros.pipeline.inputs.registry import KINDS
 from ckis_ros.pipeline.parameters.table import TABLE
 from ckis_ros.pipeline.parameters.values import Parameters

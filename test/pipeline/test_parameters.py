@@ -6,7 +6,7 @@ import pytest
 
 from ckis_ros.errors import InputError
 from ckis_ros.localization.settings import Settings
-from ckis_ros.pipeline.inputs.channels import list_inputs
+from ckis_ros.pipeline.channels.channel import list_inputs
 from ckis_ros.pipeline.parameters import reference
 from ckis_ros.pipeline.parameters.table import TABLE
 from ckis_ros.pipeline.parameters.values import Parameters, needs_restart, parse_assignment

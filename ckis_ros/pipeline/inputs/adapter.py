@@ -1,18 +1,13 @@
 """What every kind of input provides, and what it may ask for."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.settings import Extra
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.results import SECOND
-from ckis_ros.pipeline.spec import Spec
-
-if TYPE_CHECKING:
-    from ckis_ros.pipeline.parameters.values import Parameters
+from ckis_ros.pipeline.spec import ParameterValues, Spec
 
 
 class Context(Protocol):
@@ -22,6 +17,13 @@ class Context(Protocol):
         """The pose (4, 4) of a frame in the base frame; do not write to it. An empty frame is the base.
 
         If TF doesn't have it yet, this raises, the message waits, and `convert` is called again later.
+        """
+
+    def levelled_mount(self, frame: str) -> Floats:
+        """As `mount`, but in the level frame that has the base's origin and heading.
+
+        It differs where odometry says that the base rolls or pitches. Use it for true heights and
+        horizontal distances.
         """
 
     def has_frame(self, frame: str) -> bool:
@@ -52,7 +54,7 @@ class Adapter:
     extras: tuple[Extra, ...] = ()  #: State dimensions that it needs. Inputs share those of the same name.
     columns: tuple[int, ...] = ()  #: The state's column for each of `extras`; set by the pipeline.
 
-    def __init__(self, name: str, parameters: Parameters) -> None:
+    def __init__(self, name: str, parameters: ParameterValues) -> None:
         self.name = name
         self.parameters = parameters  #: Replaced when parameters change.
 
@@ -77,6 +79,13 @@ class Adapter:
 
     def identity(self, message: Any) -> Hashable:
         """Tells apart messages that have the same stamp and origin. Otherwise the second is a duplicate."""
+        return None
+
+    def payload(self, message: Any) -> Any:
+        """The measured values, without the stamp, by which a driver that has frozen is noticed.
+
+        An array, which is not copied, or anything that `==` compares. With None there is no such check.
+        """
         return None
 
     def warm_up(self) -> None:

@@ -1,9 +1,7 @@
 """sensor_msgs/PointCloud2, flattened into a planar scan."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +10,7 @@ from ckis_ros.localization.sensors.lidar import Scan
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.numerics.jit import compiled, subroutine
 from ckis_ros.pipeline.inputs.adapter import Adapter, Context
-from ckis_ros.pipeline.spec import Spec
-
-if TYPE_CHECKING:
-    from ckis_ros.pipeline.parameters.values import Parameters
+from ckis_ros.pipeline.spec import ParameterValues, Spec
 
 MAX_POINTS = 5_000_000
 BEARINGS = 720
@@ -32,6 +27,8 @@ _FIRST = np.searchsorted(_EDGES, np.arange(4 * _STEPS + 1) / _STEPS).astype(np.u
 
 
 class CloudAdapter(Adapter):
+    """The input `cloudN`."""
+
     message_type = "sensor_msgs/msg/PointCloud2"
     description = "A 3-D lidar or depth camera: the nearest return on each bearing, within a height band."
     options = (
@@ -41,7 +38,7 @@ class CloudAdapter(Adapter):
     needs_map = True
     queue_size = 10
 
-    def __init__(self, name: str, parameters: Parameters) -> None:
+    def __init__(self, name: str, parameters: ParameterValues) -> None:
         super().__init__(name, parameters)
         self._low, self._high = self.option("min_height"), self.option("max_height")
         if self._low >= self._high:
@@ -50,6 +47,9 @@ class CloudAdapter(Adapter):
     def warm_up(self) -> None:
         x, y, z = _read_only(np.ones((2, 3), np.float32).T)
         Scan.from_points(nearest_returns(x, y, z, np.eye(4), 0.0, 2.0, 0.0, 2.0), (0.0, 0.0))
+
+    def payload(self, message: Any) -> Any:
+        return np.frombuffer(message.data, np.uint8)
 
     def convert(self, message: Any, context: Context) -> Scan:
         mount = context.mount(message.header.frame_id)

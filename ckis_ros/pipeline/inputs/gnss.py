@@ -1,16 +1,12 @@
 """sensor_msgs/NavSatFix."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ckis_ros.errors import InputError
 from ckis_ros.localization.sensors.gnss import Fix, receiver_extras
 from ckis_ros.pipeline.inputs.adapter import Adapter, Context
-
-if TYPE_CHECKING:
-    from ckis_ros.pipeline.parameters.values import Parameters
+from ckis_ros.pipeline.spec import ParameterValues
 
 NO_FIX = -1  #: Of NavSatStatus. -2 means only that the driver has not set it.
 MAX_DISTANCE = 100e3  #: Metres from the datum. There the map's plane is 800 m off the ground.
@@ -20,7 +16,7 @@ class GnssAdapter(Adapter):
     message_type = "sensor_msgs/msg/NavSatFix"
     description = "Satellite fixes. Needs `datum`."
 
-    def __init__(self, name: str, parameters: Parameters) -> None:
+    def __init__(self, name: str, parameters: ParameterValues) -> None:
         super().__init__(name, parameters)
         if not parameters.datum:
             raise InputError(
@@ -48,7 +44,7 @@ class GnssAdapter(Adapter):
                 f"TF has no frame {frame!r:.80}: taking the antenna of {self.name} to be at the base"
             )
             frame = ""
-        mount = context.mount(frame)
+        mount = context.levelled_mount(frame)
         position, antenna = (float(east), float(north)), (mount.item(3), mount.item(7))
         return Fix(self.name, self.columns, position, _covariance(message), antenna)
 

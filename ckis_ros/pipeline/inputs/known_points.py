@@ -1,19 +1,13 @@
 """What the inputs that measure to named points share."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from ckis_ros.errors import InputError
 from ckis_ros.files.landmarks import Position, read_landmarks
 from ckis_ros.pipeline.inputs.adapter import Adapter, Context
-
-if TYPE_CHECKING:
-    from ckis_ros.pipeline.parameters.values import Parameters
+from ckis_ros.pipeline.spec import ParameterValues
 
 
 class KnownPointsAdapter(Adapter):
-    def __init__(self, name: str, parameters: Parameters) -> None:
+    def __init__(self, name: str, parameters: ParameterValues) -> None:
         super().__init__(name, parameters)
         if not parameters.landmark_map:
             raise InputError(f"{name} needs landmark_map: a CSV file of name,x,y[,z] in the map frame")

@@ -35,7 +35,7 @@ class LandmarkAdapter(KnownPointsAdapter):
             )
         stamp = self.stamp(message) or 0
         frames = {seen.header.frame_id for seen in message.transforms}
-        mounts = {frame: context.mount(frame).tolist() for frame in frames}
+        mounts = {frame: context.levelled_mount(frame).tolist() for frame in frames}
         rows = []
         for seen in message.transforms:
             landmark = self.look_up("landmark", seen.child_frame_id, context)

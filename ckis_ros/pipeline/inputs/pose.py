@@ -1,9 +1,7 @@
 """geometry_msgs/PoseWithCovarianceStamped, on the map."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +9,10 @@ from ckis_ros.errors import InputError
 from ckis_ros.geometry import rigid
 from ckis_ros.localization.sensors.pose import PoseFix
 from ckis_ros.pipeline.inputs.adapter import Adapter, Context
-from ckis_ros.pipeline.spec import Spec
-from ckis_ros.pipeline.startup.initial_pose import DEFAULT_VARIANCES
+from ckis_ros.pipeline.spec import ParameterValues, Spec
 
-if TYPE_CHECKING:
-    from ckis_ros.pipeline.parameters.values import Parameters
-
+#: Variances of x, y and yaw for a pose that comes with none: nobody places a robot exactly.
+DEFAULT_VARIANCES = (0.25**2, 0.25**2, 0.15**2)
 HUGE = (999.0, 999.0, 3.0)  #: Variances of x, y and yaw from which an axis is left out.
 _ROWS = (0, 1, 5)  # Of x, y and yaw in the message's covariance.
 
@@ -26,7 +22,7 @@ class PoseAdapter(Adapter):
     description = "Poses in the map frame. An axis with a huge variance is left out."
     options = (Spec("frame", "", "The frame on the robot whose pose it is. Empty for the base."),)
 
-    def __init__(self, name: str, parameters: Parameters) -> None:
+    def __init__(self, name: str, parameters: ParameterValues) -> None:
         super().__init__(name, parameters)
         self._frame = self.option("frame")
 
@@ -54,7 +50,7 @@ class PoseAdapter(Adapter):
         value = rigid.validated((x if 0 in axes else 0.0, y if 1 in axes else 0.0, 0.0, qx, qy, qz, qw))
         if value is None:
             raise InputError("its pose is not finite, is absurdly far, or has no unit quaternion")
-        mount = context.mount(self._frame)
+        mount = context.levelled_mount(self._frame)
         planar = mount.item(3), mount.item(7), math.atan2(mount.item(4), mount.item(0))
         stated = all(variances[axis] for axis in axes)
         return PoseFix(self.name, rigid.planar(value), axes, covariance, planar, stated)

@@ -1,17 +1,12 @@
 """sensor_msgs/Range, from a radio."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ckis_ros.localization.sensors.ranging import Range, radio_extras
 from ckis_ros.pipeline.inputs.adapter import Context
 from ckis_ros.pipeline.inputs.known_points import KnownPointsAdapter
-from ckis_ros.pipeline.spec import Spec
-
-if TYPE_CHECKING:
-    from ckis_ros.pipeline.parameters.values import Parameters
+from ckis_ros.pipeline.spec import ParameterValues, Spec
 
 MAX_RANGE = 1e5  #: Metres.
 
@@ -21,7 +16,7 @@ class RangeAdapter(KnownPointsAdapter):
     description = "Radio ranges; `header.frame_id` names the anchor in `landmark_map`."
     options = (Spec("frame", "", "The tag's frame. Empty for the base."),)
 
-    def __init__(self, name: str, parameters: Parameters) -> None:
+    def __init__(self, name: str, parameters: ParameterValues) -> None:
         super().__init__(name, parameters)
         self.extras = radio_extras(name)
         self._frame = self.option("frame")
@@ -37,7 +32,7 @@ class RangeAdapter(KnownPointsAdapter):
                 "out_of_range", f"Ignoring ranges on {self.name} that are zero or outside their limits"
             )
             return None
-        mount = context.mount(self._frame)
+        mount = context.levelled_mount(self._frame)
         x, y, z = anchor
         height = 0.0 if z is None else z - mount.item(2, 3)
         variance = getattr(message, "variance", 0.0)  # Humble's message has none.

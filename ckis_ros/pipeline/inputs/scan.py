@@ -15,10 +15,15 @@ MAX_SWEEP = 0.5  #: Seconds. A longer sweep means that `time_increment` holds so
 
 
 class ScanAdapter(Adapter):
+    """The input `scanN`."""
+
     message_type = "sensor_msgs/msg/LaserScan"
     description = "A planar lidar. Several may share a topic."
     needs_map = True
     queue_size = 10
+
+    def payload(self, message: Any) -> Any:
+        return np.asarray(message.ranges, np.float32)
 
     def convert(self, message: Any, context: Context) -> Scan:
         ranges = np.asarray(message.ranges, np.float32)

@@ -12,8 +12,8 @@ from ckis_ros.errors import InputError
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.estimate import Status
 from ckis_ros.localization.sensors.lidar import Scan
-from ckis_ros.pipeline.inputs.channels import Channel
-from ckis_ros.pipeline.inputs.context import MissingMountError, RobotContext
+from ckis_ros.pipeline.channels.channel import Channel
+from ckis_ros.pipeline.channels.context import MissingMountError, RobotContext
 from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.results import SECOND, Result
 from ckis_ros.pipeline.startup.initializer import Initializer

@@ -52,7 +52,7 @@ class RewindBuffer:
                 for step in reversed(later):
                     self._update(step[0], step[1], *step[3:])
         while steps[0][0] < self.newest - self.window or len(steps) > MAX_STEPS:
-            self._floor = steps.popleft()[0]
+            self._floor = max(self._floor, steps.popleft()[0])
         return estimate
 
     def _update(self, stamp: int, identity: Hashable, odom: Pose, measurement: Any, source: str) -> Estimate:

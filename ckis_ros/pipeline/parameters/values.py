@@ -12,7 +12,7 @@ from ckis_ros.files.params import read_params
 from ckis_ros.localization.settings import Extra, Settings
 from ckis_ros.pipeline.inputs.registry import KINDS
 from ckis_ros.pipeline.parameters.table import TABLE
-from ckis_ros.pipeline.spec import Spec
+from ckis_ros.pipeline.spec import ParameterValues, Spec
 
 _NUMBERED = re.compile(r"([a-z]+)(0|[1-9]\d{0,2})(?:_(\w+))?")
 _ROS_OWN = re.compile(r"use_sim_time|start_type_description_service|qos_overrides\..*|/?bond_disable.*")
@@ -62,7 +62,7 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     return name, spec.check(parsed, name) if spec else parsed
 
 
-class Parameters(Mapping[str, Any]):
+class Parameters(ParameterValues):
     """An immutable mapping from name to typed value. `parameters.alpha1` is `parameters["alpha1"]`.
 
     Values may be typed or text; whole numbers serve as floats. A bad value raises InputError. An unknown name
@@ -106,9 +106,6 @@ class Parameters(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         return self._values[name]
-
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(name)  # Values are instance attributes; this tells type checkers so.
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)

@@ -3,7 +3,7 @@
 import math
 
 from ckis_ros.localization.estimate import Status
-from ckis_ros.pipeline.inputs.channels import Channel
+from ckis_ros.pipeline.channels.channel import Channel
 from ckis_ros.pipeline.ordering.queue import MeasurementQueue
 from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.results import Diagnostics, Level

@@ -9,9 +9,7 @@ from ckis_ros.errors import InputError
 from ckis_ros.geometry import rigid
 from ckis_ros.geometry.se2 import Pose, wrap
 from ckis_ros.numerics.arrays import Floats
-
-#: Variances of x, y and yaw for a pose that comes with none: nobody places a robot exactly.
-DEFAULT_VARIANCES = (0.25**2, 0.25**2, 0.15**2)
+from ckis_ros.pipeline.inputs.pose import DEFAULT_VARIANCES
 
 
 class GivenPose(NamedTuple):

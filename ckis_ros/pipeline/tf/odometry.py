@@ -60,6 +60,10 @@ class Odometry:
         return bool(link and link.stamps and stamp < link.stamps[0] - HOLD)
 
     def at(self, stamp: int, stretch: int = 0) -> Pose | None:
+        value = self.rigid_at(stamp, stretch)
+        return value and rigid.planar(value)
+
+    def rigid_at(self, stamp: int, stretch: int = 0) -> rigid.Rigid | None:
         """The base's pose, or None. The newest sample stands for `stretch` nanoseconds more."""
         if not self._topic:
             value = self._transforms.lookup(self._frame, self._base, stamp, stretch)
@@ -68,7 +72,7 @@ class Odometry:
                 value = rigid.multiply(value, offset)
             else:
                 self._drops.warn(f"No transform {self._child} → {self._base} yet: taking them to coincide")
-        return value and rigid.planar(value)
+        return value
 
     def latest(self) -> Pose | None:
         newest = self.newest()

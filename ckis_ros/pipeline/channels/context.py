@@ -1,6 +1,6 @@
 """Answers an adapter's questions about the robot."""
 
-from ckis_ros.geometry.rigid import matrix
+from ckis_ros.geometry import rigid
 from ckis_ros.geometry.se2 import IDENTITY, Pose
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.reporting.drops import DropLog
@@ -28,12 +28,16 @@ class RobotContext:
         value = transforms.lookup(self._base, frame or self._base, self.stamp, self.stretch)
         if value is None:
             raise MissingMountError(f"the transform {self._base} → {frame.lstrip('/')}")
-        mount = matrix(value)
+        mount = rigid.matrix(value)
         if transforms.is_fixed(self._base, frame or self._base):
             if len(self._fixed_mounts) >= MAX_CHAINS:
                 self._fixed_mounts.clear()
             self._fixed_mounts[frame] = transforms.version, mount
         return mount
+
+    def levelled_mount(self, frame: str) -> Floats:
+        tilt = rigid.tilt(self._odometry.rigid_at(self.stamp, self.stretch) or rigid.IDENTITY)
+        return self.mount(frame) if tilt is rigid.IDENTITY else rigid.matrix(tilt) @ self.mount(frame)
 
     def has_frame(self, frame: str) -> bool:
         return self._transforms.chain(self._base, frame or self._base) is not None

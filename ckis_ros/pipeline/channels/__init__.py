@@ -1,0 +1,1 @@
+"""The configured inputs at run time: their adapters, and whether each is alive."""
