@@ -17,7 +17,6 @@ from ckis_ros.files.tum import read_tum
 from ckis_ros.geometry.se2 import between, compose
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Result
-from ckis_ros.replay.bags.bag import Bag
 from ckis_ros.replay.scoring import MATCH_SECONDS, nearest
 from ckis_ros.simulation.messages import Record
 
@@ -32,6 +31,8 @@ class Recording:
     def __init__(self, folder: Path) -> None:
         self.map = read_map(folder / "map.yaml")
         self.initial_pose = tuple(json.loads((folder / "info.json").read_text())["initial_pose"])
+        from ckis_ros.replay.bags.bag import Bag  # Here, so that simulated tests run without rosbags.
+
         with Bag(folder / "bag") as bag:
             self.zero_ns = bag.start
             self._static = [Record(0.0, topic, "", message) for _, topic, message in bag.read(["/tf_static"])]

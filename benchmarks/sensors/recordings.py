@@ -12,7 +12,6 @@ from benchmarks.lidar.trace import Trace, collect, feed, new_pipeline
 from ckis_ros.files.tum import read_tum
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Result
-from ckis_ros.replay.bags.bag import Bag
 from ckis_ros.simulation.messages import Record
 
 #: The position RMSE to reach, in metres.
@@ -25,6 +24,8 @@ class Recording:
         self.parameters = Parameters.load(folder / "params.yaml")
         self.initial_pose = tuple(json.loads((folder / "info.json").read_text())["initial_pose"])
         _, self.kind, self.topic = self.parameters.input_topics()[-1]
+        from ckis_ros.replay.bags.bag import Bag  # Here, so that simulated tests run without rosbags.
+
         with Bag(folder / "bag") as bag:
             self.zero_ns = bag.start
             self.records = [

@@ -18,12 +18,12 @@ from ckis_ros.geometry.se2 import Pose, transform, wrap
 from ckis_ros.localization.estimate import Estimate, Mode, Posterior, Status
 from ckis_ros.localization.settings import Settings
 from ckis_ros.pipeline.results import SECOND, nanoseconds
-from ckis_ros.replay.outcome import Outcome, Trajectory
+from ckis_ros.replay.outcome import Outcome, ReferencePoses
 from ckis_ros.replay.report.page import write_report
 from ckis_ros.replay.track import Track
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.motion import drive
-from ckis_ros.simulation.run import Simulation, Step
+from ckis_ros.simulation.run import SimulatedScan, Simulation
 
 _PER_SCAN = ("amcl_pose", "posterior_mean", "pose_quantiles", "particle_cloud")
 
@@ -76,7 +76,7 @@ def _run(simulation: Simulation) -> Outcome:
         key.removeprefix("dropped_"): int(n) for key, n in values.items() if key.startswith("dropped_")
     }
     truth = [(messages.EPOCH + step.time, *step.truth) for step in simulation.steps()]
-    reference = Trajectory("the simulated truth", np.array(truth))
+    reference = ReferencePoses("the simulated truth", np.array(truth))
     note = "Recorded from the node's topics. Fit and compression error are from /diagnostics, once a second."
     return Outcome(
         "The node over ROS 2",
@@ -138,7 +138,7 @@ def _planar(pose: Any) -> Pose:
     return pose.position.x, pose.position.y, wrap(2 * math.atan2(pose.orientation.z, pose.orientation.w))
 
 
-def _points(step: Step) -> Any:
+def _points(step: SimulatedScan) -> Any:
     """The scan's returns (n, 2), in the base frame."""
     beams = np.flatnonzero(np.isfinite(step.ranges))
     angles = step.lidar.angle_min + step.lidar.angle_increment * beams

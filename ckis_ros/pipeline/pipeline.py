@@ -251,6 +251,11 @@ class Pipeline:
         """The warnings logged so far, each once."""
         return list(self._drops.warnings.values())
 
+    def drops_of(self, name: str) -> dict[str, int]:
+        """How often one input's data was dropped, by the explanation of each cause."""
+        drops = self._drops
+        return {drops.reasons[name, cause]: count for cause, count in drops.by_input[name].items()}
+
     def count_drop(self, cause: str, what: str, why: str) -> None:
         """Count a message that never got here, such as one that could not be decoded."""
         self._drops.drop(cause, what, why)

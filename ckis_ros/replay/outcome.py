@@ -12,12 +12,12 @@ from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.replay.scoring import Comparison, compare, statistics
 from ckis_ros.replay.track import STATUSES, Track
-from ckis_ros.replay.verdict import verdict
+from ckis_ros.replay.verdict import DroppedInput, verdict
 
 SUMMARY_VERSION = 1
 
 
-class Trajectory(NamedTuple):
+class ReferencePoses(NamedTuple):
     """Poses to compare a run with."""
 
     source: str  #: A file or a topic.
@@ -25,7 +25,7 @@ class Trajectory(NamedTuple):
 
 
 class Score(NamedTuple):
-    trajectory: Trajectory
+    trajectory: ReferencePoses
     comparison: Comparison  #: Its rows are the Track's.
     figures: dict[str, Any]
 
@@ -40,9 +40,10 @@ class Outcome:
     time_zero: float | None = None  #: The stamp that the report calls 0 s; by default the first.
     grid: OccupancyMap | None = None
     landmarks: Mapping[str, Sequence[Any]] = field(default_factory=dict)  #: x and y come first.
-    reference: Trajectory | None = None
-    recorded: Trajectory | None = None  #: By the localizer that ran while the bag was recorded.
+    reference: ReferencePoses | None = None
+    recorded: ReferencePoses | None = None  #: By the localizer that ran while the bag was recorded.
     dropped: Mapping[str, int] = field(default_factory=dict)  #: Messages, by cause.
+    dropped_inputs: Sequence[DroppedInput] = ()
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  #: Choices made for the user.
     inputs: dict[str, Any] = field(default_factory=dict)
@@ -65,7 +66,7 @@ class Outcome:
         others = {"errors": self.reference, "recorded_localizer": self.recorded}
         return {key: self._score(other) for key, other in others.items() if other is not None}
 
-    def _score(self, other: Trajectory) -> Score:
+    def _score(self, other: ReferencePoses) -> Score:
         rows = self.published
         comparison = compare(self.track.columns("stamp", "sent_x", "sent_y", "sent_yaw")[rows], other.poses)
         comparison = comparison._replace(rows=rows[comparison.rows])
@@ -105,7 +106,7 @@ class Outcome:
         }
         return {
             "version": SUMMARY_VERSION,
-            **verdict(figures)._asdict(),
+            **verdict(figures, self.dropped_inputs)._asdict(),
             **figures,
             "warnings": self.warnings + self._overlap_warnings(),
             "notes": self.notes,

@@ -13,7 +13,7 @@ from ckis_ros.pipeline.results import SECOND, nanoseconds
 from ckis_ros.replay.bags import codec
 from ckis_ros.replay.bags.bag import Bag
 from ckis_ros.replay.discovery import listing
-from ckis_ros.replay.outcome import Trajectory
+from ckis_ros.replay.outcome import ReferencePoses
 from ckis_ros.replay.scoring import interpolate
 from ckis_ros.replay.survey import frame_name
 from ckis_ros.replay.track import Track
@@ -27,12 +27,12 @@ POSE_TYPES = (
 )
 
 
-def _find(name: str, bag: Bag, tf_topics: list[str]) -> Trajectory | str:
+def _find(name: str, bag: Bag, tf_topics: list[str]) -> ReferencePoses | str:
     """The poses of a TUM file, or the name of a topic."""
     topic, topics = "/" + name.lstrip("/"), bag.of_type(*POSE_TYPES)
     if Path(name).expanduser().is_file():
         stamps, poses = read_tum(name)
-        return Trajectory(name, np.column_stack([stamps, poses]))
+        return ReferencePoses(name, np.column_stack([stamps, poses]))
     if topic in (*topics, *tf_topics):
         return topic
     problem = f"holds {bag.topics[topic].type}" if topic in bag.topics else "is neither a file nor in the bag"
@@ -56,12 +56,12 @@ class PoseLog:
             self._values.fromlist([nanoseconds(message.header.stamp) / SECOND, *rigid.planar(value)])
             self.frames.add(frame_name(message.header.frame_id))
 
-    def trajectory(self, source: str) -> Trajectory | None:
+    def trajectory(self, source: str) -> ReferencePoses | None:
         poses = np.array(self._values).reshape(-1, 4)
-        return Trajectory(source, poses[np.argsort(poses[:, 0], kind="stable")]) if len(poses) else None
+        return ReferencePoses(source, poses[np.argsort(poses[:, 0], kind="stable")]) if len(poses) else None
 
 
-def _corrected(corrections: Trajectory, track: Track) -> Trajectory | None:
+def _corrected(corrections: ReferencePoses, track: Track) -> ReferencePoses | None:
     """The base at each update, as a TF listener saw it through a recorded map → odom."""
     stamps, x, y, yaw = track.columns("stamp", "odom_x", "odom_y", "odom_yaw").T
     offsets, _ = interpolate(corrections.poses, stamps)
@@ -70,7 +70,7 @@ def _corrected(corrections: Trajectory, track: Track) -> Trajectory | None:
         known &= (stamps >= corrections.poses[0, 0]) & (stamps <= corrections.poses[-1, 0])
     places = offsets[:, 0] + 1j * offsets[:, 1] + (x + 1j * y) * np.exp(1j * offsets[:, 2])
     poses = np.column_stack([stamps, places.real, places.imag, yaw + offsets[:, 2]])[known]
-    return Trajectory(corrections.source, poses) if len(poses) else None
+    return ReferencePoses(corrections.source, poses) if len(poses) else None
 
 
 class References:
@@ -79,7 +79,7 @@ class References:
     def __init__(self, name: str | None, bag: Bag, wiring: Wiring) -> None:
         tf_topics, parameters = wiring.tf + wiring.tf_static, wiring.parameters
         found = _find(name, bag, tf_topics) if name else None
-        self._file = found if isinstance(found, Trajectory) else None
+        self._file = found if isinstance(found, ReferencePoses) else None
         self._is_tf = isinstance(found, str) and found in tf_topics
         #: Whose messages to add to `poses`, if any.
         self.topic = found if isinstance(found, str) and not self._is_tf else None
@@ -95,7 +95,7 @@ class References:
         self._recorded[child].add(stamped)
         return True
 
-    def trajectories(self, track: Track) -> tuple[Trajectory | None, Trajectory | None]:
+    def trajectories(self, track: Track) -> tuple[ReferencePoses | None, ReferencePoses | None]:
         """The reference, and the recorded localizer unless that is the reference."""
         odom, base = (log.trajectory(f"the bag's {self._world} → {to}") for to, log in self._recorded.items())
         recorded = _corrected(odom, track) if odom else base

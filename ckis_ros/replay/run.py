@@ -23,6 +23,7 @@ from ckis_ros.replay.incidents import Incidents
 from ckis_ros.replay.job import Job
 from ckis_ros.replay.outcome import Outcome
 from ckis_ros.replay.reference import References
+from ckis_ros.replay.sources import params_warnings
 from ckis_ros.replay.survey import frame_name
 from ckis_ros.replay.track import Track
 from ckis_ros.replay.wiring import wire
@@ -168,6 +169,7 @@ class Run:
     def _collect(self, results: list[Result]) -> None:
         """Results wait here until no late measurement can precede them."""
         for result in results:
+            self._incidents.used[result.source] += result.measurement is not None
             for observer in self._observers:
                 observer.on_result(result)
             heapq.heappush(self._waiting, (result.epoch, result.stamp_ns, next(self._arrivals), result))
@@ -209,15 +211,17 @@ class Run:
             reference=reference,
             recorded=recorded,
             dropped=pipeline.dropped,
+            dropped_inputs=self._incidents.dropped_inputs(pipeline, bag.undecodable),
             warnings=[
                 *bag.damage,
                 *(f"At the end, the localizer was waiting for {lack}." for lack in lacks),
+                *params_warnings(job),
                 *wiring.warnings,
                 *self._references.warnings,
                 *self._incidents.warnings(bag.start, wiring.stop),
                 *(text.rstrip(".") + "." for text in pipeline.warnings),
             ],
-            notes=[*wiring.notes, *self._incidents.notes()],
+            notes=[*_superseded(parameters), *wiring.notes, *self._incidents.notes()],
             inputs={
                 "bag": str(job.bag),
                 "map": parameters.map_file or next(iter(wiring.map), None),
@@ -230,6 +234,11 @@ class Run:
             },
             parameters=_changed(parameters),
         )
+
+
+def _superseded(parameters: Parameters) -> Iterator[str]:
+    if names := parameters.superseded():
+        yield f"These AMCL parameters are superseded and have no effect: {', '.join(names)}."
 
 
 def _changed(parameters: Parameters) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import inspect
 from pathlib import Path
 
 from ckis_ros.files.documents import read_yaml
+from ckis_ros.files.params import read_params
 from ckis_ros.pipeline.inputs.custom import load_model
 from ckis_ros.pipeline.parameters.values import Parameters, parse_assignment
 from ckis_ros.replay.bags.files import storage_files
@@ -18,6 +19,14 @@ def job_parameters(job: Job) -> Parameters:
         names = ("initial_pose.x", "initial_pose.y", "initial_pose.yaw")
         changes |= {"set_initial_pose": True, **dict(zip(names, job.initial_pose, strict=True))}
     return parameters.updated(changes)
+
+
+def params_warnings(job: Job) -> list[str]:
+    """The parts of the params file that have no effect, in sentences."""
+    warnings: list[str] = []
+    if job.params:
+        read_params(job.params, namespace=job.namespace or None, warn=warnings.append)
+    return list(dict.fromkeys(warnings))
 
 
 def typed_names(job: Job) -> set[str]:

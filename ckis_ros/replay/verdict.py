@@ -1,7 +1,7 @@
 """A run's result in plain words."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 _WHY_NOT = {
@@ -13,7 +13,18 @@ _WHY_NOT = {
 }
 
 
+class DroppedInput(NamedTuple):
+    """An input most of whose messages were dropped."""
+
+    topic: str
+    dropped: int
+    used: int
+    why: str  #: Of the commonest cause, as the log explains it.
+
+
 class Verdict(NamedTuple):
+    """A run in three grades, a headline, and a few sentences."""
+
     grade: str  #: "good", "fair" or "bad".
     verdict: str
     detail: str
@@ -36,8 +47,22 @@ def times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
 
 
-def verdict(figures: Mapping[str, Any]) -> Verdict:
-    """From the figures of summary.json."""
+def verdict(figures: Mapping[str, Any], dropped: Sequence[DroppedInput] = ()) -> Verdict:
+    """From the figures of summary.json. What was `dropped` comes first, since it explains the rest."""
+    overall = _overall(figures)
+    if not dropped:
+        return overall
+    causes = [
+        f"{'Most' if each.used else 'All'} messages on {each.topic} were dropped ({each.why.rstrip('.')})."
+        for each in dropped
+    ]
+    counts = [f"{each.topic}: {each.dropped:,} dropped, {each.used:,} used." for each in dropped]
+    # The advice for a run that never tracked assumes that its measurements were used.
+    detail = [overall.detail] if figures["status_share"]["tracking"] else []
+    return Verdict(overall.grade, " ".join([*causes, overall.verdict]), " ".join(counts + detail))
+
+
+def _overall(figures: Mapping[str, Any]) -> Verdict:
     shares, errors = figures["status_share"], figures.get("errors", {})
     if not shares["tracking"]:
         return Verdict("bad", "Never localized.", _WHY_NOT[max(shares, key=shares.get)])

@@ -27,7 +27,7 @@ class Sensor(Protocol):
         """What it publishes, in order of arrival."""
 
 
-class Step(NamedTuple):
+class SimulatedScan(NamedTuple):
     """One scan."""
 
     time: float  #: Of the first ray, in seconds of the simulation.
@@ -61,7 +61,7 @@ class Simulation:
     def odom(self) -> Trajectory:
         return self.odometry.measure(self.truth, self._rng(0))
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[SimulatedScan]:
         """Every lidar's scans, in order of time."""
         streams = [
             self._steps(i, lidar) for i, lidar in enumerate(self.sensors, 1) if isinstance(lidar, Lidar)
@@ -88,11 +88,11 @@ class Simulation:
     def _rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, stream + 1])
 
-    def _steps(self, stream: int, lidar: Lidar) -> Iterator[Step]:
+    def _steps(self, stream: int, lidar: Lidar) -> Iterator[SimulatedScan]:
         for time, ranges in lidar.scans(self.world, self.truth, self._rng(stream)):
             odom = self.odom.at(time)
             sweep = between(odom, self.odom.at(time + lidar.sweep) if lidar.sweep else odom)
-            yield Step(time, self.truth.at(time), odom, ranges, sweep, lidar)
+            yield SimulatedScan(time, self.truth.at(time), odom, ranges, sweep, lidar)
 
     def _odometry_records(self, odom_topic: bool) -> Iterator[Record]:
         rate = self.odometry.rate

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from filterpy.kalman import KalmanFilter
 from scipy import stats
 
 from ckis_ros import InputError, ParticleFilter
@@ -18,7 +17,7 @@ def near(x, z):
 def test_follows_the_kalman_filter(axes, prior_variance):
     rng, d = np.random.default_rng(0), 2 * axes
     push = np.kron(np.eye(axes), [[0.15], [0.3]])
-    kalman = KalmanFilter(d, axes)
+    kalman = pytest.importorskip("filterpy.kalman").KalmanFilter(d, axes)
     kalman.F, kalman.H = np.kron(np.eye(axes), [[1, 1], [0, 1]]), np.kron(np.eye(axes), [[1, 0]])
     kalman.Q, kalman.P, kalman.x = push @ push.T, prior_variance * np.eye(d), np.zeros(d)
 
@@ -85,7 +84,7 @@ def test_uninformative_steps_neither_shrink_nor_inflate():
 
 @pytest.mark.parametrize(("sigmas", "noise"), [(4, 4.0), (5, 0.05), (7, 1.0), (15, 1.0)])
 def test_a_gaussian_prediction_is_followed_far_into_its_tail(sigmas, noise):
-    kalman = KalmanFilter(2, 1)
+    kalman = pytest.importorskip("filterpy.kalman").KalmanFilter(2, 1)
     kalman.F, kalman.H, kalman.x = np.array([[1.0, 1], [0, 1]]), np.eye(1, 2), np.zeros(2)
     kalman.Q, kalman.R = 0.01 * np.eye(2), np.array([[noise]])
     ours = ParticleFilter(

@@ -77,6 +77,7 @@ def test_demo(launch_test, tmp_path):
 
 @needs("ros2bag")
 def test_replay(launch_test, tmp_path):
+    pytest.importorskip("rosbags")
     from ckis_ros.replay.demo import save_run
     from ckis_ros.simulation import messages, worlds
     from ckis_ros.simulation.motion import drive

@@ -14,7 +14,7 @@ from replay.commands import office
 from ckis_ros.geometry.se2 import transform
 from ckis_ros.localization.estimate import Estimate, Mode, Posterior, Status
 from ckis_ros.localization.maps.occupancy import OccupancyMap
-from ckis_ros.replay.outcome import Outcome, Trajectory
+from ckis_ros.replay.outcome import Outcome, ReferencePoses
 from ckis_ros.replay.report.page import write_report
 from ckis_ros.replay.track import Track
 from ckis_ros.simulation.geometry import distance_to
@@ -50,7 +50,7 @@ def unpacked(text, dtype=np.float32):
 
 
 def shifted(track, metres):
-    return Trajectory(
+    return ReferencePoses(
         "truth", np.nan_to_num(track.columns("stamp", "x", "y", "yaw")) + np.array([0, 0, metres, 0])
     )
 
@@ -82,7 +82,7 @@ def test_tracking_far_from_the_reference_is_not_called_good():
 
 
 def test_a_reference_on_another_clock_is_named():
-    summary = Outcome("run", track_of("t" * 50), reference=Trajectory("truth", np.zeros((2, 4)))).summary
+    summary = Outcome("run", track_of("t" * 50), reference=ReferencePoses("truth", np.zeros((2, 4)))).summary
     assert "match none" in summary["warnings"][0]
 
 

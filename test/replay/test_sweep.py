@@ -26,6 +26,29 @@ def sweep(out, *arguments):
     return output
 
 
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ('{"initialPose": [1, 2, 3]}', "rename 'initialPose'"),
+        ('{"initial_pose": "123"}', "not '123'"),
+        ('{"initial_pose": []}', "not []"),
+        ('{"initial_pose": [1, 2, NaN]}', "nan"),
+        ("[1, 2, 3]", "must be JSON"),
+    ],
+)
+def test_a_pose_in_info_json_is_never_passed_over(site, tmp_path, text, named):
+    (site / "info.json").write_text(text)
+    code, output = ckis("sweep", site, "--out", tmp_path / "out", "--workers", 0)
+    assert code != 0
+    assert named in output
+
+
+def test_a_superseded_parameter_is_not_varied(site, tmp_path):
+    code, output = ckis("sweep", site, "--out", tmp_path / "out", "--vary", "max_beams:=30,60")
+    assert code != 0
+    assert "superseded" in output
+
+
 def errors(out):
     return {(row["setting"], row["seed"]): row["rmse_m"] for row in rows(out / "trials.csv")}
 

@@ -9,7 +9,6 @@ from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 from ros.robot import POSE_SIGMAS, Robot, office, planar, pose_of, seconds
 
 from ckis_ros.geometry.se2 import between, compose
-from ckis_ros.replay.demo import save_run
 from ckis_ros.simulation.messages import EPOCH, initial_pose
 
 OPTIONAL = ("pose_quantiles", "particle_cloud", "particle_poses", "posterior_markers")
@@ -38,6 +37,9 @@ def test_it_tracks_the_simulated_robot(driven):
 
 
 def test_it_agrees_with_replay(driven, tmp_path):
+    pytest.importorskip("rosbags")
+    from ckis_ros.replay.demo import save_run
+
     simulation = driven.simulation
     start = initial_pose(0.0, simulation.truth.at(0.0), POSE_SIGMAS)
     save_run(tmp_path, simulation, simulation.records(start))

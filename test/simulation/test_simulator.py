@@ -6,7 +6,6 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from rosbags.typesys import Stores, get_typestore
 from scipy.spatial.transform import Rotation
 
 from ckis_ros.geometry.se2 import between, inverse, transform, wrap
@@ -183,7 +182,8 @@ def test_one_seed_gives_one_run_as_arrays_and_as_messages():
 
 
 def test_every_message_serializes_as_its_real_type():
-    store = get_typestore(Stores.ROS2_JAZZY)
+    typesys = pytest.importorskip("rosbags.typesys")
+    store = typesys.get_typestore(typesys.Stores.ROS2_JAZZY)
     simulation = Simulation(OFFICE, drive(OFFICE.route, 1))
     records = list(islice(simulation.records(messages.initial_pose(0, (1, 2, 3)), odom_topic=True), 20))
     real = {r.topic: store.deserialize_cdr(store.serialize_cdr(r.message, r.type), r.type) for r in records}

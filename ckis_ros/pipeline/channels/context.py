@@ -18,6 +18,7 @@ class RobotContext:
 
     def __init__(self, base: str, transforms: TransformBuffer, odometry: Odometry, drops: DropLog) -> None:
         self.stamp, self.odom, self.stretch = 0, IDENTITY, 0
+        self.source = ""  #: The name of the input whose message is being converted.
         self._base, self._transforms, self._odometry, self._drops = base, transforms, odometry, drops
         self._fixed_mounts: dict[str, tuple[int, Floats]] = {}  # With the buffer's version.
 
@@ -49,5 +50,5 @@ class RobotContext:
         self._drops.warn(message)
 
     def drop(self, cause: str, why: str) -> None:
-        self._drops.dropped[cause] += 1
+        self._drops.count(cause, why, self.source)
         self._drops.warn(why)

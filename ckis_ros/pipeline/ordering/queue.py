@@ -150,11 +150,13 @@ class MeasurementQueue:
             return False
         if lack := belief.prepare(stamp, odom, channel.input.needs_map):
             channel.lack = lack
-            self._drops.dropped["no_map" if belief.lacks_map(channel.input.needs_map) else "no_pose"] += 1
+            cause = "no_map" if belief.lacks_map(channel.input.needs_map) else "no_pose"
+            self._drops.count(cause, f"the localizer was waiting for {lack}", channel.name)
             self._skip(entry, odom, results)
             return True
         context = self._context
         context.stamp, context.odom, context.stretch = stamp, odom, stretch
+        context.source = channel.name
         fresh = stamp > timeline.newest
         if self._trail and fresh and (since := belief.holds_at()) >= 0:
             for passed, there in self._trail.take(since, stamp):
@@ -234,7 +236,7 @@ class MeasurementQueue:
         results.append(self.last)
 
     def _drop(self, cause: str, channel: Channel, why: str) -> None:
-        self._drops.drop(cause, f"a message on {channel.label}", why)
+        self._drops.drop(cause, f"a message on {channel.label}", why, channel.name)
 
     def _malformed(self, channel: Channel, error: Exception) -> None:
         why = str(error) if isinstance(error, InputError) else repr(error)

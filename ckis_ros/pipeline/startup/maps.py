@@ -62,9 +62,9 @@ class MapKeeper:
         if self.job:
             self.job.cancel()
         if self._background:
-            self.job = self._background.submit(_prepare, source, self.key, self._users)
+            self.job = self._background.submit(_prepare, source, self.key, self._users, self._drops)
         else:
-            prepared = _prepare(source, self.key, self._users)
+            prepared = _prepare(source, self.key, self._users, self._drops)
             self.job = Future()
             self.job.set_result(prepared)
 
@@ -98,9 +98,9 @@ class MapKeeper:
 
 
 def _prepare(
-    source: OccupancyMap | str, current_key: str, users: list[Adapter]
+    source: OccupancyMap | str, current_key: str, users: list[Adapter], drops: DropLog
 ) -> tuple[str, MapField | None]:
-    grid = read_map(source) if isinstance(source, str) else source
+    grid = read_map(source, drops.warn) if isinstance(source, str) else source
     check_geometry(grid.cells.shape[1], grid.cells.shape[0], grid.resolution, "the map")
     for adapter in users:
         adapter.warm_up()

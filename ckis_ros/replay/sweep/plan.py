@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ckis_ros.errors import InputError
-from ckis_ros.files.documents import parse_yaml, read_text, to_number
+from ckis_ros.files.documents import parse_yaml, read_bytes, to_number
 from ckis_ros.geometry.se2 import Pose
-from ckis_ros.pipeline.parameters.values import parse_assignment
+from ckis_ros.pipeline.parameters.values import parse_assignment, spec_for
 from ckis_ros.replay.job import Job
 
 MAX_TRIALS = 100_000
@@ -37,6 +37,8 @@ def plan(runs: Sequence[Job], varied: Sequence[str], seeds: int) -> list[Trial]:
         raise InputError(f"the sweep has {count:,} trials; the limit is {MAX_TRIALS:,}")
     labels, jobs = _labels([run.bag for run in runs]), [_completed(run) for run in runs]
     for name in (text.partition(":=")[0].strip() for text in varied):
+        if (spec := spec_for(name)) and spec.superseded:
+            raise InputError(f"--vary {name} would have no effect: it is one of AMCL's superseded parameters")
         if option := next(filter(None, (_overruling(name, job) for job in jobs)), None):
             raise InputError(f"--vary {name} would have no effect, since {option} decides it")
     return [
@@ -109,9 +111,9 @@ def _initial_pose(info: Path | None) -> Pose | None:
     if info is None:
         return None
     layout = f'{info} must be JSON such as {{"initial_pose": [X, Y, YAW]}}'
-    text = read_text(info, "run description", MAX_INFO_BYTES)
+    content = read_bytes(info, "run description", MAX_INFO_BYTES)
     try:
-        document = json.loads(text)
+        document = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{layout}: {error}") from None
     if not isinstance(document, dict):
