@@ -151,10 +151,10 @@ MAPS = {
     "2 cm cells": ((0.0, 0.0, 0.0), {"resolution": 0.02}),
 }
 
-SWEEPS = {
-    "75 ms sweep at 1.5 m/s": Lidar(sweep=0.075),
-    "the same, upside down": Lidar(sweep=0.075, upside_down=True),
-    "the same, clockwise": Lidar(sweep=0.075, clockwise=True),
+SLOW_SCANS = {
+    "75 ms scan at 1.5 m/s": Lidar(scan_duration=0.075),
+    "the same, upside down": Lidar(scan_duration=0.075, upside_down=True),
+    "the same, clockwise": Lidar(scan_duration=0.075, clockwise=True),
 }
 
 

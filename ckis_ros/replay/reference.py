@@ -1,6 +1,8 @@
 """Trajectories to compare with: from a file, from a pose topic, or from a recorded localizer's TF."""
 
 from array import array
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -39,11 +41,31 @@ def _find(name: str, bag: Bag, tf_topics: list[str]) -> ReferencePoses | str:
     raise InputError(f"the reference {name} {problem}. The bag's pose topics: {listing(topics)}")
 
 
+def _fixed_in(world: str, static: list[Any]) -> dict[str, rigid.Rigid]:
+    """The pose in `world` of each frame that these static TransformStamped connect to it."""
+    links: dict[str, dict[str, rigid.Rigid]] = defaultdict(dict)
+    for stamped in static:
+        parent, child = frame_name(stamped.header.frame_id), frame_name(stamped.child_frame_id)
+        if value := rigid.validated(
+            rigid.from_fields(stamped.transform.translation, stamped.transform.rotation)
+        ):
+            links[parent][child], links[child][parent] = value, rigid.invert(value)
+    placed, unvisited = {world: rigid.IDENTITY}, [world]
+    while unvisited:
+        frame = unvisited.pop()
+        for neighbour in links[frame].keys() - placed.keys():
+            placed[neighbour] = rigid.multiply(placed[frame], links[frame][neighbour])
+            unvisited.append(neighbour)
+    return placed
+
+
 class PoseLog:
     """Collects stamped poses of any of POSE_TYPES. Invalid ones are skipped."""
 
-    def __init__(self) -> None:
-        self.frames: set[str] = set()  #: Those that the poses were given in.
+    def __init__(self, placed: Mapping[str, rigid.Rigid]) -> None:
+        """`placed` holds the frames whose pose in the map is known."""
+        self.unplaced: set[str] = set()  #: Other frames that poses came in, which were taken to be the map's.
+        self._placed = placed
         self._values = array("d")
 
     def add(self, message: Any) -> None:
@@ -53,8 +75,11 @@ class PoseLog:
             pose = getattr(message.pose, "pose", message.pose)
             raw = rigid.from_fields(pose.position, pose.orientation)
         if value := rigid.validated(raw):
+            if (frame := frame_name(message.header.frame_id)) in self._placed:
+                value = rigid.multiply(self._placed[frame], value)
+            elif frame:
+                self.unplaced.add(frame)
             self._values.fromlist([nanoseconds(message.header.stamp) / SECOND, *rigid.planar(value)])
-            self.frames.add(frame_name(message.header.frame_id))
 
     def trajectory(self, source: str) -> ReferencePoses | None:
         poses = np.array(self._values).reshape(-1, 4)
@@ -83,10 +108,11 @@ class References:
         self._is_tf = isinstance(found, str) and found in tf_topics
         #: Whose messages to add to `poses`, if any.
         self.topic = found if isinstance(found, str) and not self._is_tf else None
-        self.poses = PoseLog()
+        placed = _fixed_in(parameters.global_frame_id, wiring.static)
+        self.poses = PoseLog(placed)
         self.warnings: list[str] = []
         self._world, self._odom = parameters.global_frame_id, parameters.odom_frame_id
-        self._recorded = {self._odom: PoseLog(), parameters.base_frame_id: PoseLog()}
+        self._recorded = {self._odom: PoseLog(placed), parameters.base_frame_id: PoseLog(placed)}
 
     def takes(self, child: str, stamped: Any) -> bool:
         """Keep a TransformStamped if it is another localizer's output, and say whether it is."""
@@ -107,6 +133,6 @@ class References:
             return self._file, recorded
         if (reference := self.poses.trajectory(self.topic)) is None:
             self.warnings.append(f"Nothing was scored: this stretch has no pose on {self.topic}.")
-        if frames := ", ".join(sorted(self.poses.frames - {self._world, ""})):
+        if frames := ", ".join(sorted(self.poses.unplaced)):
             self.warnings.append(f"The reference is in the frame {frames}, which was taken to be the map's.")
         return reference, recorded

@@ -47,7 +47,7 @@ class Lidar:
     field_of_view: float = math.tau
     rate: float = 10.0  #: Hz
     phase: float = 0.013  #: Seconds to the first scan, which keeps scans out of step with odometry.
-    sweep: float = 0.0  #: Seconds from the first ray, which the stamp names, to the last.
+    scan_duration: float = 0.0  #: Seconds from the first ray, which the stamp names, to the last.
     latency: float = 0.01  #: Seconds from the last ray until the message arrives.
     range_min: float = 0.1
     range_max: float = 20.0
@@ -81,11 +81,11 @@ class Lidar:
         """The time of each scan's first ray, and its ranges (beams,)."""
         angles = self.angle_min + self.angle_increment * np.arange(self.beams)
         directions = self.mount[:2, :2] @ np.array([np.cos(angles), np.sin(angles)])
-        delays = np.linspace(0, self.sweep, self.beams) if self.sweep else 0.0
+        delays = np.linspace(0, self.scan_duration, self.beams) if self.scan_duration else 0.0
         crowd = Crowd(self.crowd, rng)
         rays = np.empty((4, self.beams))
 
-        for time in np.arange(self.phase, truth.duration - self.sweep, 1 / self.rate).tolist():
+        for time in np.arange(self.phase, truth.duration - self.scan_duration, 1 / self.rate).tolist():
             if any(gap.at <= time < gap.at + gap.duration for gap in self.blackouts):
                 continue
             x, y, yaw = truth.sample(time + delays)
@@ -122,11 +122,13 @@ class Lidar:
                 angle_min=self.angle_min,
                 angle_max=self.angle_min + self.angle_increment * (self.beams - 1),
                 angle_increment=self.angle_increment,
-                time_increment=self.sweep / (self.beams - 1),
+                time_increment=self.scan_duration / (self.beams - 1),
                 scan_time=1 / self.rate,
                 range_min=self.range_min,
                 range_max=self.range_max,
                 ranges=ranges,
                 intensities=np.empty(0, np.float32),
             )
-            yield Record(time + self.sweep + self.latency, self.topic, "sensor_msgs/msg/LaserScan", scan)
+            yield Record(
+                time + self.scan_duration + self.latency, self.topic, "sensor_msgs/msg/LaserScan", scan
+            )

@@ -34,7 +34,7 @@ class SimulatedScan(NamedTuple):
     truth: Pose
     odom: Pose
     ranges: Singles
-    sweep: Pose  #: The base's motion from the first ray to the last, by odometry.
+    motion: Pose  #: The base's motion from the first ray to the last, by odometry.
     lidar: Lidar
 
 
@@ -91,8 +91,8 @@ class Simulation:
     def _steps(self, stream: int, lidar: Lidar) -> Iterator[SimulatedScan]:
         for time, ranges in lidar.scans(self.world, self.truth, self._rng(stream)):
             odom = self.odom.at(time)
-            sweep = between(odom, self.odom.at(time + lidar.sweep) if lidar.sweep else odom)
-            yield SimulatedScan(time, self.truth.at(time), odom, ranges, sweep, lidar)
+            motion = between(odom, self.odom.at(time + lidar.scan_duration) if lidar.scan_duration else odom)
+            yield SimulatedScan(time, self.truth.at(time), odom, ranges, motion, lidar)
 
     def _odometry_records(self, odom_topic: bool) -> Iterator[Record]:
         rate = self.odometry.rate

@@ -30,9 +30,9 @@ def test_any_mount_is_as_accurate(oddity):
     assert rmse(simulation, feed(make(), with_start(simulation))) < 0.015
 
 
-@pytest.mark.parametrize("latency", [0.01, -0.07], ids=["sent after the sweep", "before odometry covers it"])
-def test_motion_during_a_sweep_is_taken_out(latency):
-    simulation = simulate(12, (replace(LIDAR, sweep=0.075, latency=latency),), speed=1.5)
+@pytest.mark.parametrize("latency", [0.01, -0.07], ids=["sent after the scan", "before odometry covers it"])
+def test_motion_during_a_scan_is_taken_out(latency):
+    simulation = simulate(12, (replace(LIDAR, scan_duration=0.075, latency=latency),), speed=1.5)
     records = with_start(simulation)
     corrected = rmse(simulation, feed(make(), records))
     for record in on("/scan", records):

@@ -227,6 +227,25 @@ def test_a_pose_topic_as_the_reference(check, tmp_path):
     assert by_topic["position_rmse_m"] == pytest.approx(by_file["position_rmse_m"], abs=1e-5)
 
 
+def test_a_reference_in_a_frame_that_static_tf_places(check, tmp_path):
+    map_in_world, mocap_in_world = (3.0, -2.0, 0.7), (-1.0, 4.0, 2.0)
+    links = [
+        messages.transform(0, "world", "map", map_in_world),
+        messages.transform(0, "world", "mocap", mocap_in_world),
+    ]
+    records = [Record(0, "/tf_static", TF_MESSAGE, Message(transforms=links)), *recorded()]
+    for step in office().steps():
+        seen = compose(inverse(mocap_in_world), compose(map_in_world, office().truth.at(step.time)))
+        pose = Message(header=messages.header(step.time, "mocap"), pose=messages.planar_pose(seen))
+        records.append(Record(step.time, "/mocap", "geometry_msgs/msg/PoseStamped", pose))
+    bag = save(tmp_path / "bag", records)
+    by_file, by_topic = check(bag), check(bag, "--reference", "mocap")
+    assert by_topic["errors"]["position_rmse_m"] == pytest.approx(
+        by_file["errors"]["position_rmse_m"], abs=1e-5
+    )
+    assert not by_topic["warnings"]
+
+
 def test_an_initial_pose_in_the_bag(run, tmp_path):
     bag = save(tmp_path / "bag", [*recorded(), messages.initial_pose(2.0, office().truth.at(2.0))])
     options = ("--map", run / "map.yaml", "-p", "auto_relocalize:=false")

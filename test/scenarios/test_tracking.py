@@ -68,9 +68,9 @@ def test_any_map(name):
     assert trace.rmse <= 0.012
 
 
-@pytest.mark.parametrize("name", scenarios.SWEEPS)
-def test_motion_during_a_sweep(name):
-    assert localize(tour(OFFICE, 1, 30, scenarios.SWEEPS[name], speed=1.5)).rmse <= 0.02
+@pytest.mark.parametrize("name", scenarios.SLOW_SCANS)
+def test_motion_during_a_scan(name):
+    assert localize(tour(OFFICE, 1, 30, scenarios.SLOW_SCANS[name], speed=1.5)).rmse <= 0.02
 
 
 @pytest.mark.parametrize(

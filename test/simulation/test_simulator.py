@@ -50,7 +50,7 @@ def test_a_disc_hides_only_what_is_behind_it():
         Lidar(),
         Lidar(pose=(0.4, -0.2, 0.7), upside_down=True, field_of_view=4.0),
         Lidar(pose=(-0.3, 0, math.pi), clockwise=True),
-        Lidar(sweep=0.075, upside_down=True, clockwise=True),
+        Lidar(scan_duration=0.075, upside_down=True, clockwise=True),
     ],
 )
 def test_messages_read_by_ros_conventions_put_every_return_on_a_wall(lidar):
