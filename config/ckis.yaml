@@ -12,6 +12,8 @@ amcl:
     scan_topic: "scan"
     # Take odometry from this nav_msgs/Odometry topic instead of TF.
     odom_topic: ""
+    # Where initial poses come from.
+    initial_pose_topic: "initialpose"
     # Where the occupancy map comes from.
     map_topic: "map"
     # Read this map YAML directly, without a map server.
@@ -20,8 +22,11 @@ amcl:
     first_map_only: false
     # CSV of name,x,y[,z] for anchors and landmarks.
     landmark_map: ""
-    # [latitude, longitude, altitude] of the map's origin, x east and y north.
+    # [latitude, longitude, altitude] of the map's origin, in degrees and metres.
     # datum: []
+    # The direction of the map's x axis, in radians counter-clockwise from east: the third value of
+    # robot_localization's datum. From -6.2832 to 6.2832.
+    datum_heading: 0.0
 
     # ---- The robot
     # Or nav2_amcl::OmniMotionModel.
@@ -57,6 +62,18 @@ amcl:
     initial_pose.z: 0.0
     # Radians.
     initial_pose.yaw: 0.0
+    # The variance of x. 0 for 0.0625. 0 or more.
+    initial_pose.covariance_x: 0.0
+    # The variance of y. 0 for 0.0625. 0 or more.
+    initial_pose.covariance_y: 0.0
+    # The variance of yaw. 0 for 0.0225. 0 or more.
+    initial_pose.covariance_yaw: 0.0
+    # The covariance of x and y.
+    initial_pose.covariance_xy: 0.0
+    # The covariance of x and yaw.
+    initial_pose.covariance_xyaw: 0.0
+    # The covariance of y and yaw.
+    initial_pose.covariance_yyaw: 0.0
     # After a reset or restart, forget the last pose and wait to be given one.
     always_reset_initial_pose: false
     # Start from the saved posterior, if the sensors confirm it.

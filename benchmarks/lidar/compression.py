@@ -16,6 +16,7 @@ from benchmarks.lidar.scenarios import OFFICE, WAREHOUSE, tour
 from benchmarks.lidar.trace import DEFAULTS, Trace, against_truth, collect, localize, simulated_results
 from benchmarks.yardstick import yardstick_us
 from ckis_ros.core.step import compress_weighted
+from ckis_ros.geometry.rigid import planar
 from ckis_ros.geometry.se2 import between
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Result
@@ -49,8 +50,9 @@ def bootstrapped(results: Iterator[Result], filter_: bootstrap.Bootstrap, poses:
     last = None
     for result in results:
         start = time.thread_time()
-        poses.append(filter_.update(between(last or result.odom, result.odom), result.measurement.points[:2]))
-        last = result.odom
+        odom = planar(result.odom)
+        poses.append(filter_.update(between(last or odom, odom), result.measurement.points[:2]))
+        last = odom
         yield result._replace(cpu_us=1e6 * (time.thread_time() - start))
 
 

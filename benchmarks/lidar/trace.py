@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from ckis_ros.geometry.rigid import planar
 from ckis_ros.geometry.se2 import compose, wrap
 from ckis_ros.localization.estimate import RELOCATION
 from ckis_ros.numerics.arrays import Array, Floats
@@ -149,8 +150,8 @@ def collect(results: Iterable[Result], zero_ns: int, parameters: Parameters) -> 
     unknown = np.full((3, 3), math.nan), np.full((len(parameters.quantile_levels), 3), math.nan)
     for result in results:
         correction, odom, posterior = (
-            result.map_to_odom or correction,
-            result.odom or NOWHERE,
+            planar(result.map_to_odom) if result.map_to_odom else correction,
+            planar(result.odom) if result.odom else NOWHERE,
             result.posterior,
         )
         rows.append(

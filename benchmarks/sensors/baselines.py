@@ -11,6 +11,7 @@ import numpy as np
 from filterpy.kalman import ExtendedKalmanFilter
 from filterpy.monte_carlo import systematic_resample
 
+from ckis_ros.geometry.rigid import planar
 from ckis_ros.geometry.se2 import Pose, between
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.results import Result
@@ -31,7 +32,8 @@ class Problem:
 
     def __init__(self, results: list[Result], truth: Floats, start: Pose, radio: bool) -> None:
         self.truth, self.readings = truth, [result.measurement for result in results]
-        self.steps = [between(a.odom, b.odom) for a, b in zip([results[0], *results], results, strict=False)]
+        odoms = [planar(result.odom) for result in results]
+        self.steps = [between(a, b) for a, b in zip([odoms[0], *odoms], odoms, strict=False)]
         self.mean = np.array([*start, float(radio), 0.0])
         self.sigmas = np.array([0.25, 0.25, 0.15, 0.05 * radio, 0.2 * radio])
         # The noise is what is left at the true poses, after the best scale and bias.

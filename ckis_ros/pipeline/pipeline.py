@@ -8,13 +8,18 @@ from typing import Any
 
 from ckis_ros.errors import InputError
 from ckis_ros.files.landmarks import Position, read_landmarks
+from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.estimate import Status
 from ckis_ros.localization.localizer import Localizer
 from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.channels.channel import Channel, list_inputs, share_extras
+from ckis_ros.pipeline.channels.context import RobotContext
+from ckis_ros.pipeline.ordering.clock import CLOCK_JUMP, Clock
+from ckis_ros.pipeline.ordering.processor import MeasurementProcessor
 from ckis_ros.pipeline.ordering.queue import MIN_WAIT, MeasurementQueue
+from ckis_ros.pipeline.ordering.rewind import RewindBuffer
 from ckis_ros.pipeline.parameters.values import Parameters, needs_restart
 from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.reporting.health import Health
@@ -24,7 +29,9 @@ from ckis_ros.pipeline.startup.initializer import Initializer
 from ckis_ros.pipeline.startup.maps import MapKeeper, grid_from_message
 from ckis_ros.pipeline.startup.saved import PosteriorStore
 from ckis_ros.pipeline.tf.buffer import Transform, TransformBuffer
+from ckis_ros.pipeline.tf.history import HOLD, TransformHistory
 from ckis_ros.pipeline.tf.odometry import Odometry
+from ckis_ros.pipeline.tf.waypoints import OdometryWaypoints
 
 
 class Pipeline:
@@ -32,6 +39,8 @@ class Pipeline:
 
     Call it from one thread. The `on_` methods drop and count a bad message instead of raising. A measurement
     waits for odometry at its stamp, so its result may come from a later call.
+
+    An exception that does come out is a fault of ours. Its message is lost, and the next can be processed.
     """
 
     def __init__(
@@ -42,14 +51,14 @@ class Pipeline:
         background: Executor | None = None,
         log: Log | None = None,
         namespace: str | None = None,
-        patience: int = MIN_WAIT,
+        max_wait: int = MIN_WAIT,
     ) -> None:
         """Raises InputError. Applies `set_initial_pose` and `map_file`.
 
         seed: By default `random_seed`, or a fresh one if that is negative.
         background: Prepares maps, searches and saves. With None they run inline, and results repeat exactly.
         namespace: The node's. With None the saved posterior is neither read nor written.
-        patience: How long a measurement may wait for odometry, in ns.
+        max_wait: How long a measurement may wait for odometry, in ns.
         """
         self._drops = drops = DropLog(log or logging.getLogger("ckis_ros"))
         if seed is None:
@@ -61,21 +70,30 @@ class Pipeline:
         self.landmarks: dict[str, Position] = (
             read_landmarks(parameters.landmark_map) if parameters.landmark_map else {}
         )
-        channels = [Channel(source, parameters) for source in self.inputs]
+        channels = [Channel(source, parameters, drops) for source in self.inputs]
         self._channels = {channel.name: channel for channel in channels}
         self._background = background
-        self.transforms = TransformBuffer(parameters.global_frame_id, parameters.odom_frame_id, drops)
-        self._odometry = Odometry(parameters, self.transforms, drops)
+        detected = {name for channel in channels for name in channel.adapter.tf_detections}
+        self.transforms = TransformBuffer(
+            parameters.global_frame_id, parameters.odom_frame_id, drops, detected
+        )
+        self._odometry = odometry = Odometry(parameters, self.transforms, drops)
+        self._clock = clock = Clock()
+        self._link: TransformHistory | None = None  # Odometry's, and its count of jumps, when last seen.
+        self._link_jumps = 0
+        only_lidars = all(source.needs_map for source in self.inputs)
+        self._waypoints = None if only_lidars else OdometryWaypoints(odometry)
+
         localizer = Localizer(parameters.settings(share_extras(channels)), seed, background)
+        history = RewindBuffer(localizer, parameters.late_window, self._waypoints)
         store = None if namespace is None else PosteriorStore(parameters, namespace, drops)
         users = [channel.adapter for channel in channels if channel.input.needs_map]
         maps = MapKeeper(users, self.needs_map, background, drops)
-        self._belief = Initializer(localizer, parameters, maps, store, drops)
-        self._fusion = MeasurementQueue(
-            channels, self._belief, self.transforms, self._odometry, drops, patience
-        )
-        self._health = Health(channels, self._belief, self._fusion, self._odometry, drops)
-        self._saved_at = 0
+        self._initializer = initializer = Initializer(localizer, history, parameters, maps, store, drops)
+        context = RobotContext(parameters.base_frame_id, self.transforms, odometry, drops)
+        self._processor = processor = MeasurementProcessor(channels, initializer, context, clock, drops)
+        self._queue = MeasurementQueue(processor, history, odometry, clock, drops, max_wait)
+        self._health = Health(channels, initializer, self._queue, processor, odometry, clock, drops)
 
         if superseded := parameters.superseded():
             drops.log.info(
@@ -87,18 +105,26 @@ class Pipeline:
             self.set_map(parameters.map_file)
         if parameters.set_initial_pose:
             x, y, yaw = (parameters[f"initial_pose.{axis}"] for axis in ("x", "y", "yaw"))
-            self.set_pose((x, y, yaw))
+            self.set_pose((x, y, yaw), parameters.initial_covariance())
 
     # Messages
 
     def on_measurement(self, name: str, message: Any) -> list[Result]:
         """Take a message for the input of that name."""
-        return self._fusion.add(self._channels[name], message)
+        self._queue.add(self._channels[name], message)
+        if self._clock.jumped_to is not None:
+            self._start_epoch(self._clock.jumped_to)
+            self._queue.release()
+        return self._take_results()
+
+    def is_for(self, name: str, message: Any) -> bool:
+        """Whether a message holds anything for an input. Most on /tf hold no detection."""
+        return bool(self._channels[name].adapter.split(message))
 
     def on_tf(self, message: Any, static: bool = False) -> list[Result]:
         """Take a tf2_msgs/TFMessage from /tf, or from /tf_static."""
         self.transforms.add_message(message, static)
-        return self._fusion.on_motion()
+        return self._on_motion()
 
     def on_transforms(self, transforms: Iterable[Transform], static: bool = False) -> list[Result]:
         """As `on_tf`, for decoders: each is (parent, child, stamp_ns, (x, y, z, qx, qy, qz, qw)).
@@ -106,16 +132,16 @@ class Pipeline:
         On /tf, children in `self.transforms.ignored` need not be decoded.
         """
         self.transforms.add_all(transforms, static)
-        return self._fusion.on_motion()
+        return self._on_motion()
 
     def on_odometry(self, message: Any) -> list[Result]:
         """Take a nav_msgs/Odometry from `odom_topic`."""
         self._odometry.add_message(message)
-        return self._fusion.on_motion()
+        return self._on_motion()
 
     def on_map(self, message: Any) -> None:
         """Take a nav_msgs/OccupancyGrid. The old map serves until the new one is ready."""
-        maps, parameters = self._belief.maps, self.parameters
+        maps, parameters = self._initializer.maps, self.parameters
         if parameters.first_map_only and (maps.field or maps.job):
             return
         frame = message.header.frame_id.lstrip("/")
@@ -137,84 +163,117 @@ class Pipeline:
             self._drops.dropped["invalid_initial_pose"] += 1
             self._drops.log.warning(f"Dropped an initial pose: {error}")
             return False
-        stamp = nanoseconds(message.header.stamp)
-        if stamp and (odom := self._odometry.at(stamp)):
+        stamp: int | None = nanoseconds(message.header.stamp)
+        if not (stamp and self._odometry.at(stamp)):
+            stamp = self._newest_motion()
+        if stamp is not None and (odom := self._odometry.at(stamp, HOLD)):
             given = given._replace(odom=odom, stamp=stamp)
-        else:
-            given = given._replace(odom=self._odometry.latest(), stamp=self._odometry.newest())
         self._drops.log.info("Setting the pose to ({:.3f}, {:.3f}, {:.3f})".format(*given.pose))
-        self._belief.give(given)
+        self._initializer.give(given)
         return True
 
     def flush(self) -> list[Result]:
         """At the end of a recording: settle the measurements that are still waiting."""
-        return self._fusion.release(final=True)
+        self._queue.release(final=True)
+        return self._take_results()
+
+    def _on_motion(self) -> list[Result]:
+        link, clock = self._odometry.link(), self._clock
+        if link and (stamps := link.stamps):
+            started_over = link is self._link and link.jumps != self._link_jumps
+            self._link, self._link_jumps = link, link.jumps
+            clock.on_motion(stamps[-1], stamps[-2] if len(stamps) > 1 else -1, started_over)
+            if clock.jumped_to is not None:
+                self.transforms.forget_motion(but=link)
+                self._start_epoch(clock.jumped_to)
+            if self._waypoints and len(stamps) > 1:
+                self._waypoints.extend(stamps[-2])  # The newest may be wild.
+        if self._queue.waiting:
+            self._queue.release()
+        return self._take_results()
+
+    def _start_epoch(self, now: int) -> None:
+        self._drops.log.warning("Time jumped back: starting afresh from the new stamps")
+        self._clock.start_epoch()
+        self._queue.restart(now)
+        self._processor.restart()
+        if self._waypoints:
+            self._waypoints.clear()
+        self._initializer.restart(now, self._odometry.latest())
+
+    def _take_results(self) -> list[Result]:
+        results, self._processor.results = self._processor.results, []
+        return results
+
+    def _newest_motion(self) -> int | None:
+        """The stamp of the newest odometry, or of the sample before if the newest may be wild."""
+        newest, now = self._odometry.newest(), self._clock.now
+        return now if newest is not None and 0 <= now < newest - CLOCK_JUMP else newest
 
     # Commands
 
     def set_map(self, source: OccupancyMap | str) -> None:
         """Use a map, or a map YAML. A bad one raises InputError if inline, and is logged if not."""
-        self._belief.maps.submit(source)
-        self._belief.collect_map()
+        self._initializer.maps.submit(source)
+        self._initializer.collect_map()
 
     def set_pose(self, pose: Pose, covariance: Floats | None = None) -> None:
         """Say where the base is at the next measurement. `covariance` is (3, 3). Raises InputError."""
-        self._belief.give(checked_pose(pose, covariance))
+        self._initializer.give(checked_pose(pose, covariance))
 
     def pin_pose(self) -> None:
         """In place of a measurement that is skipped: a pose from `set_pose` holds now, not at the next."""
-        if (stamp := self._odometry.newest()) is not None and (odom := self._odometry.latest()):
-            self._belief.pin(stamp, odom)
+        if (stamp := self._newest_motion()) is not None and (odom := self._odometry.at(stamp, HOLD)):
+            self._initializer.pin(stamp, odom)
 
     def relocalize(self) -> None:
         """Forget the pose and search. Raises InputError, and changes nothing, if there is nowhere to."""
-        self._belief.collect_map()
-        if self._belief.maps.lacking and not self._belief.maps.job:
+        self._initializer.collect_map()
+        if self._initializer.maps.lacking and not self._initializer.maps.job:
             raise InputError("cannot search for the robot: there is no map yet")
-        self._belief.relocalize()
+        self._initializer.relocalize()
 
     def set_parameters(self, parameters: Parameters) -> None:
         """Apply new values. Those that `needs_restart` keep their old ones."""
         old = self.parameters
         live = {name: value for name, value in parameters.items() if not needs_restart(name)}
-        self._belief.configure(old.updated({n: v for n, v in live.items() if v != old.get(n)}))
+        self._initializer.configure(old.updated({n: v for n, v in live.items() if v != old.get(n)}))
         for channel in self._channels.values():
             channel.adapter.parameters = self.parameters
 
     def tick(self, now: float) -> None:
         """Call a few times a second, with any clock's seconds: notices a finished map, and total silence."""
-        self._belief.collect_map()
+        self._initializer.collect_map()
         self._health.tick(now)
 
     # Outliving this pipeline
 
     def export(self) -> dict[str, Any] | None:
-        """The belief as plain JSON values, or None if there is none."""
-        return self._belief.localizer.export()
+        """The posterior as plain JSON values, or None if there is none."""
+        return self._initializer.localizer.export()
 
-    def resume(self, exported: dict[str, Any], trusted: bool = True, odom: Pose | None = None) -> None:
+    def resume(self, exported: dict[str, Any], trusted: bool = True, odom: Rigid | None = None) -> None:
         """Continue from `export`, in place of any initial pose. Raises InputError.
 
         If odometry has since moved away from `odom`, the measurements have to confirm it first.
         """
-        self._belief.resume(exported, trusted, odom)
+        self._initializer.resume(exported, trusted, odom)
 
     def save(self, wait: bool = False) -> None:
-        """Save the posterior if it is tracking and has changed. Call at `save_pose_rate`, and on exit."""
-        belief = self._belief
-        if belief.store is None or self.parameters.save_pose_rate <= 0:
+        """Save the posterior if it is tracking and has moved. Call at `save_pose_rate`, and on exit."""
+        store, maps, last = self._initializer.store, self._initializer.maps, self._processor.last
+        if store is None or self.parameters.save_pose_rate <= 0 or maps.lacking:
             return
-        if belief.status is not Status.TRACKING or belief.maps.lacking:
+        if not (last and last.status is Status.TRACKING and last.posterior):
             return
-        if (wait or self._saved_at != self._fusion.updates) and (exported := self.export()):
-            self._saved_at = self._fusion.updates
-            belief.store.save(belief.maps.key, exported, None if wait else self._background)
+        if (wait or not store.is_current(maps.key, last.posterior)) and (exported := self.export()):
+            store.save(maps.key, last.posterior, exported, None if wait else self._background)
 
     # State
 
     @property
     def parameters(self) -> Parameters:
-        return self._belief.parameters
+        return self._initializer.parameters
 
     @property
     def needs_map(self) -> bool:
@@ -224,7 +283,7 @@ class Pipeline:
     @property
     def map(self) -> OccupancyMap | None:
         """The map in use."""
-        field = self._belief.maps.field
+        field = self._initializer.maps.field
         return field.grid if field else None
 
     @property
@@ -235,11 +294,11 @@ class Pipeline:
     @property
     def awaits_transforms(self) -> bool:
         """Whether a measurement is queued for TF or odometry."""
-        return bool(self._fusion.queue)
+        return bool(self._queue.waiting)
 
     @property
     def updates(self) -> int:
-        return self._fusion.updates
+        return self._processor.updates
 
     @property
     def dropped(self) -> dict[str, int]:

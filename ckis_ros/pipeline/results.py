@@ -1,8 +1,10 @@
 """What a Pipeline takes and gives."""
 
+import math
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
 
+from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.estimate import Posterior, Status
 
@@ -33,17 +35,18 @@ class Result(NamedTuple):
     stamp_ns: int
     source: str  #: The input's name.
     status: Status
-    posterior: Posterior | None  #: None while there is no hypothesis, or no update could be made.
-    fit: float  #: From 0 to 1; NaN if the measurement was unusable.
-    pose: Pose | None  #: For `amcl_pose` and trajectory.tum. None while withheld; if set, so is `posterior`.
-    map_to_odom: Pose | None  #: Set when `pose` is. Send it at the stamp plus `transform_tolerance`.
-    odom: Pose | None  #: The base in the odometry frame at the stamp.
-    measurement: Any  #: As the Localizer got it, or None.
+    posterior: Posterior | None = None  #: None while there is no hypothesis, or no update could be made.
+    fit: float = math.nan  #: From 0 to 1; NaN if the measurement was unusable.
+    #: For `amcl_pose` and trajectory.tum. None while withheld; if set, so is `posterior`.
+    pose: Pose | None = None
+    map_to_odom: Rigid | None = None  #: Set when `pose` is. Send it at the stamp plus `transform_tolerance`.
+    odom: Rigid | None = None  #: The base in the odometry frame at the stamp.
+    measurement: Any = None  #: As the Localizer got it.
     #: Whether the stamp is later than every earlier result's. The node publishes only these. The others, at
     #: most `late_window` behind, are for records: sort by (epoch, stamp), and keep the last of equal stamps.
-    fresh: bool
-    epoch: int  #: How often the clock has jumped back.
-    cpu_us: float  #: Thread CPU from the decoded message to this result; 0 if no update was made.
+    fresh: bool = True
+    epoch: int = 0  #: How often the clock has jumped back.
+    cpu_us: float = 0.0  #: Thread CPU from the decoded message to this result; 0 if no update was made.
 
     @property
     def stamp(self) -> float:
@@ -60,13 +63,15 @@ class Level(IntEnum):
 
 
 class Diagnostics(NamedTuple):
+    """The content of a diagnostic_msgs/DiagnosticStatus."""
+
     level: Level
     message: str
     values: dict[str, str]
 
 
 class Log(Protocol):
-    """Satisfied by the standard library's loggers and by rclpy's."""
+    """Where messages for the user go. Satisfied by the standard library's loggers and by rclpy's."""
 
     def info(self, message: str, /) -> Any: ...
     def warning(self, message: str, /) -> Any: ...

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from ckis_ros.errors import InputError
+from ckis_ros.files.landmarks import read_landmarks
 from ckis_ros.pipeline.channels.channel import list_inputs
 from ckis_ros.pipeline.inputs.registry import KINDS
 from ckis_ros.pipeline.parameters.table import TABLE
@@ -11,6 +12,7 @@ from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Input
 from ckis_ros.replay.bags import codec
 from ckis_ros.replay.bags.bag import Bag
+from ckis_ros.replay.survey import first_detection
 
 
 def last_part(name: str) -> str:
@@ -129,6 +131,10 @@ class Discovery:
             kind: self.nearby([t for t in self.bag.of_type(KINDS[kind].message_type) if not self._is_tf(t)])
             for kind in ("cloud", *wanted)
         }
+        if has_landmarks and not found["landmark"]:
+            names = read_landmarks(self.parameters.landmark_map)
+            shared = self.named("tf", codec.TRANSFORMS)
+            found["landmark"] = [topic for topic in shared if first_detection(self.bag, topic, names)]
         kinds = [kind for kind in found if found[kind] and wanted.get(kind)]
         if not has_lidar and not kinds:
             kinds = [kind for kind in found if found[kind]][:1]

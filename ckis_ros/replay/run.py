@@ -13,11 +13,12 @@ from typing import Any
 from tqdm import tqdm
 
 from ckis_ros.errors import InputError
+from ckis_ros.geometry.rigid import planar
 from ckis_ros.localization.estimate import Estimate, Status
 from ckis_ros.localization.sensors.lidar import Scan
 from ckis_ros.pipeline.parameters.values import Parameters, spec_for
 from ckis_ros.pipeline.pipeline import Pipeline
-from ckis_ros.pipeline.results import SECOND, Result
+from ckis_ros.pipeline.results import SECOND, Input, Result
 from ckis_ros.replay.bags.bag import Bag, Message
 from ckis_ros.replay.incidents import Incidents
 from ckis_ros.replay.job import Job
@@ -69,7 +70,7 @@ class Run:
         self._references = References(job.reference, bag, wiring)
         parameters = wiring.parameters
         seed = max(parameters.random_seed, 0) if job.seed is None else job.seed
-        self.pipeline = pipeline = Pipeline(parameters, seed=seed, log=_LOG, patience=PATIENCE)
+        self.pipeline = pipeline = Pipeline(parameters, seed=seed, log=_LOG, max_wait=PATIENCE)
         if wiring.first_map is not None:
             pipeline.on_map(wiring.first_map)
             if pipeline.map is None and pipeline.needs_map:
@@ -119,7 +120,8 @@ class Run:
         wiring, pipeline = self.wiring, self.pipeline
         routes: dict[str, list[Handler]] = defaultdict(list)
         for source in pipeline.inputs:
-            routes[source.topic].append(partial(pipeline.on_measurement, source.name))
+            if source.topic not in wiring.tf:
+                routes[source.topic].append(partial(pipeline.on_measurement, source.name))
         if wiring.parameters.odom_topic:
             routes[wiring.parameters.odom_topic].append(pipeline.on_odometry)
         for topic, handlers in routes.items():
@@ -132,6 +134,9 @@ class Run:
         for topics, name in ((wiring.tf, "/tf"), (wiring.tf_static, "/tf_static")):
             for topic in topics:
                 routes[topic].append(partial(self._on_tf, name, mounted))
+        for source in pipeline.inputs:
+            if source.topic in wiring.tf:
+                routes[source.topic].append(partial(self._on_detections, source))
         if self._references.topic:
             routes[self._references.topic].append(self._references.poses.add)
         return routes
@@ -141,6 +146,15 @@ class Run:
             heartbeat.beat(self.now)
         for observer in self._observers:
             observer.on_input(topic, message)
+
+    def _on_detections(self, source: Input, message: Any) -> list[Result] | None:
+        """Take a message on /tf, after `_on_tf` has, for an input whose detections may be in it."""
+        if not (
+            self.wiring.start <= self.now < self.wiring.stop and self.pipeline.is_for(source.name, message)
+        ):
+            return None
+        self._incidents.heartbeats[source.topic].beat(self.now)
+        return self.pipeline.on_measurement(source.name, message)
 
     def _on_map(self, message: Any) -> None:
         before = self.pipeline.map
@@ -190,7 +204,8 @@ class Run:
         points = result.measurement.points[:2].T if isinstance(result.measurement, Scan) else None
         self._incidents.empty_scans += points is not None and not len(points)
         self._incidents.clock_jumps = result.epoch
-        values = self.track.add(result.stamp, estimate, published, points, result.odom, cpu_us, result.pose)
+        odom = result.odom and planar(result.odom)
+        values = self.track.add(result.stamp, estimate, published, points, odom, cpu_us, result.pose)
         for observer in self._observers:
             observer.on_row(result, values)
 

@@ -22,6 +22,23 @@ def first_message(bag: Bag, topic: str, start: int = 0, stop: int = FOREVER) -> 
         return next(((time, message) for time, _, message in messages), None)
 
 
+def first_detection(
+    bag: Bag, topic: str, names: Collection[str], start: int = 0, stop: int = FOREVER
+) -> tuple[int, Any] | None:
+    """As `first_message`, for a /tf: only the transforms that lead from a sensor to a named landmark."""
+    with closing(bag.read([topic], start, stop)) as messages:
+        for time, _, message in messages:
+            message.transforms = [
+                stamped
+                for stamped in message.transforms
+                if frame_name(stamped.child_frame_id) in names
+                and stamped.header.frame_id.rpartition("/")[2] not in ("map", "odom")
+            ]
+            if message.transforms:
+                return time, message
+    return None
+
+
 class FrameTree:
     """Which frame hangs from which, as first recorded."""
 

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from ckis_ros.errors import InputError
+from ckis_ros.files.landmarks import read_landmarks
 from ckis_ros.geometry import rigid
+from ckis_ros.pipeline.inputs.landmarks import is_tf_topic
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import SECOND, Input, nanoseconds
 from ckis_ros.replay.bags import codec
@@ -19,7 +21,7 @@ from ckis_ros.replay.discovery import Discovery, listing
 from ckis_ros.replay.frames import FrameFinder
 from ckis_ros.replay.job import Job, Mount
 from ckis_ros.replay.sources import job_parameters, typed_names
-from ckis_ros.replay.survey import SURVEY_SECONDS, FrameTree, first_message, frame_name
+from ckis_ros.replay.survey import SURVEY_SECONDS, FrameTree, first_detection, first_message, frame_name
 
 
 @dataclass
@@ -47,10 +49,16 @@ def wire(job: Job, bag: Bag) -> Wiring:
     start, stop = _window(job, bag)
     discovery = Discovery(bag, job_parameters(job), typed_names(job), job.namespace)
     inputs = discovery.inputs()
-    firsts = {source: first for source in inputs if (first := first_message(bag, source.topic, start, stop))}
+    firsts = {
+        source: first
+        for source in inputs
+        if (first := _first_measurement(bag, source, discovery.parameters, start, stop))
+    }
     if not firsts:
         topics = ", ".join(source.topic for source in inputs)
         where = "in the chosen --start and --duration" if job.start or job.duration else "that can be decoded"
+        if any(is_tf_topic(source.topic) for source in inputs):
+            where += " and has a child frame that is named in landmark_map"
         raise InputError(f"the bag has no message on {topics} {where}")
     tf, tf_static = (discovery.own_topic(name, codec.TRANSFORMS) for name in ("tf", "tf_static"))
     map_topic = discovery.map_topic()
@@ -87,7 +95,11 @@ def wire(job: Job, bag: Bag) -> Wiring:
     discovery.warnings += _skews(bag, tf, parameters, firsts)
     static = tree.rare_mounts(base, sensors.values(), start - SECOND, begin) | tree.static
     static |= {frame_name(mount[0]): _mount(base, mount) for mount in job.mounts}
-    poses = [] if job.ignore_initialpose else discovery.own_topic("initialpose", codec.POSE_WITH_COVARIANCE)
+    poses = (
+        []
+        if job.ignore_initialpose
+        else discovery.own_topic(parameters.initial_pose_topic, codec.POSE_WITH_COVARIANCE)
+    )
     return Wiring(
         parameters=parameters,
         start=start,
@@ -104,6 +116,14 @@ def wire(job: Job, bag: Bag) -> Wiring:
         notes=discovery.notes,
         warnings=discovery.warnings,
     )
+
+
+def _first_measurement(
+    bag: Bag, source: Input, parameters: Parameters, start: int, stop: int
+) -> tuple[int, Any] | None:
+    if source.kind == "landmark" and is_tf_topic(source.topic) and parameters.landmark_map:
+        return first_detection(bag, source.topic, read_landmarks(parameters.landmark_map), start, stop)
+    return first_message(bag, source.topic, start, stop)
 
 
 def _check_mounts(

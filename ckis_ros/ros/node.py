@@ -10,7 +10,7 @@ from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackRet
 from rclpy.parameter import Parameter
 
 from ckis_ros.errors import InputError
-from ckis_ros.geometry.se2 import Pose
+from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.localization.estimate import Status
 from ckis_ros.pipeline.parameters.values import Parameters, needs_restart
 from ckis_ros.pipeline.results import Diagnostics, Level, Result
@@ -51,7 +51,7 @@ class LocalizerNode(LifecycleNode):
         self._bond: Bond | None = None
         self._has_run = False  # Whether the pose in the parameters is out of date.
         self._remembered: dict[str, Any] | None = None
-        self._odom: Pose | None = None  # As of the last pose that was published.
+        self._odom: Rigid | None = None  # As of the last pose that was published.
         self._announced = False
         self._ticked = 0.0
 

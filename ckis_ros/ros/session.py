@@ -68,6 +68,7 @@ class Session:
             load(source.message_type)
             self._check_topic(source.name, source.topic)
         self._check_topic("map_topic", parameters.map_topic)
+        self._check_topic("initial_pose_topic", parameters.initial_pose_topic)
         if parameters.odom_topic:
             self._check_topic("odom_topic", parameters.odom_topic)
         self._undo: list[Callable[[], Any]] = []
@@ -96,8 +97,10 @@ class Session:
             self._subscribe(MAP, parameters.map_topic, pipeline.on_map, qos(1, latched=True))
         # A reliable subscription loses no click over Wi-Fi, but AMCL also hears best-effort publishers.
         seen: deque[tuple[int, bytes]] = deque(maxlen=20)
-        self._subscribe(POSE, "initialpose", self._on_initial_pose, qos(10), seen=seen)
-        self._subscribe(POSE, "initialpose", self._on_initial_pose, qos(10, False), lazy=True, seen=seen)
+        self._subscribe(POSE, parameters.initial_pose_topic, self._on_initial_pose, qos(10), seen=seen)
+        self._subscribe(
+            POSE, parameters.initial_pose_topic, self._on_initial_pose, qos(10, False), lazy=True, seen=seen
+        )
         for source in pipeline.inputs:
             profile = qos(BULKY_DEPTH if source.needs_map else SMALL_DEPTH, reliable=False)
             skip = partial(

@@ -20,6 +20,7 @@ from pipeline.driving import (
     with_start,
 )
 
+from ckis_ros.geometry.rigid import planar
 from ckis_ros.geometry.se2 import compose
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.lidar import Lidar
@@ -44,7 +45,7 @@ def test_every_scan_gives_a_pose_and_the_transform_that_leads_to_it(run):
     assert all(result.fresh and result.status == "tracking" and result.cpu_us > 0 for result in results)
     assert rmse(simulation, results) < 0.02
     for result in results:
-        assert compose(result.map_to_odom, result.odom) == pytest.approx(result.pose)
+        assert compose(planar(result.map_to_odom), planar(result.odom)) == pytest.approx(result.pose)
         assert result.odom[:2] == pytest.approx(simulation.odom.at(time_of(result))[:2])
     assert poses(feed(make(), records)) == poses(results)
 

@@ -18,6 +18,7 @@ from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import Marker, MarkerArray
 
+from ckis_ros.geometry.rigid import from_planar
 from ckis_ros.localization.estimate import Mode, Posterior, Status
 from ckis_ros.pipeline.wire import decode, markers, poses, status
 
@@ -58,7 +59,7 @@ def test_poses_read_back(frame):
     assert [particle.weight for particle in cloud.particles] == [0.8, 0.2]
 
     (sent,) = deserialize_message(
-        poses.transform(STAMP, frame, "odom", (1.0, 2.0, -0.5)), TFMessage
+        poses.transform(STAMP, frame, "odom", from_planar((1.0, 2.0, -0.5))), TFMessage
     ).transforms
     assert_header(sent.header, frame)
     assert sent.child_frame_id == "odom"

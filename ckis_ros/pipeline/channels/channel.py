@@ -5,11 +5,13 @@ from collections import deque
 from ckis_ros.errors import InputError
 from ckis_ros.localization.extras import ODOMETRY
 from ckis_ros.localization.settings import Extra
+from ckis_ros.pipeline.channels.repeats import Reading, RepeatDetector
 from ckis_ros.pipeline.inputs.adapter import Adapter
 from ckis_ros.pipeline.inputs.custom import CustomAdapter, load_model
 from ckis_ros.pipeline.inputs.registry import KINDS
 from ckis_ros.pipeline.parameters.table import TABLE
 from ckis_ros.pipeline.parameters.values import Parameters
+from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.results import SECOND, Input
 
 PERIODS_OF_GRACE = 3
@@ -37,29 +39,42 @@ def list_inputs(parameters: Parameters) -> tuple[Input, ...]:
 
 
 class Channel:
-    """One input at run time. Stamps are nanoseconds."""
+    """One input at run time: its adapter, and whether it is alive. Stamps are nanoseconds."""
 
-    def __init__(self, source: Input, parameters: Parameters) -> None:
+    def __init__(self, source: Input, parameters: Parameters, drops: DropLog) -> None:
         self.input, self.name = source, source.name
         self.adapter = _adapter_class(source.name, source.kind, parameters)(source.name, parameters)
+        self.is_custom = KINDS[source.kind] is CustomAdapter  #: Whether it runs the user's own code.
         self.label = f"{source.name} ({source.topic})"
         self.heard = False  #: Whether any message has come.
-        self.waiting = 0  #: Messages in the queue.
         self.lack = ""  #: What its last message lacked, in words that follow "waiting for".
         self.used: int | None = None  #: The stamp of its newest usable measurement.
-        self._arrived = 0  # When that came: a sensor that lags is not silent.
+        self.repeats = RepeatDetector()
+        self._drops = drops
+        self._arrived = 0  # When it last showed life, by the clock: a sensor that lags is not silent.
+        self._last_source = ""  # Which of its sensors did so.
         self._intervals: deque[int] = deque(maxlen=8)
 
-    def mark_used(self, stamp: int, now: int) -> None:
-        self._arrived = now if now > stamp else stamp
+    def mark_alive(self, source: str, stamp: int, now: int, reading: Reading) -> None:
+        """One of its sensors works. Only new values tell how often it measures."""
+        self._arrived, self._last_source = now if now > stamp else stamp, source
         if self.used is None:
             self.used = stamp
-        elif stamp > self.used:
-            self._intervals.append(stamp - self.used)
+        elif stamp > self.used and reading is not Reading.OUTDATED:
+            if reading is Reading.NEW:
+                self._intervals.append(stamp - self.used)
             self.used = stamp
 
-    def patience(self, timeout: float) -> float:
-        """Seconds of silence that are normal. One long gap is an outage; two are the sensor's habit."""
+    def mark_frozen(self, source: str) -> None:
+        """One of its sensors has frozen, so that sensor's repeats were no sign of life after all."""
+        if source == self._last_source and self.used is not None:
+            self._arrived = self.used
+        why = "repeats the same values under fresh stamps while odometry says that the robot moves"
+        self.lack = f"new values on {self.label}, which has frozen: it {why}"
+        self.drop("frozen", f"its sensor {source.partition(':')[2]!r:.80} has frozen: it {why}")
+
+    def normal_silence(self, timeout: float) -> float:
+        """In seconds. One long gap is an outage; two are the sensor's habit."""
         habit = sorted(self._intervals)[-2:][0] / SECOND if self._intervals else 0.0
         return max(timeout, min(PERIODS_OF_GRACE * habit, MAX_GRACE))
 
@@ -69,7 +84,25 @@ class Channel:
         if last is None:
             return False
         age = (now - last) / SECOND
-        return age <= timeout or age <= self.patience(timeout)
+        return age <= timeout or age <= self.normal_silence(timeout)
+
+    def has_other_sensor(self, source: str, now: int, timeout: float) -> bool:
+        """Whether it is alive through another sensor on its topic, such as another anchor."""
+        return source != self._last_source and self.is_alive(now, timeout)
+
+    def drop(self, cause: str, why: str) -> None:
+        self._drops.drop(cause, f"a message on {self.label}", why, self.name)
+
+    def reject(self, error: Exception) -> None:
+        """Count a message that is malformed (an InputError), or on which the user's own code raised."""
+        why = str(error) if isinstance(error, InputError) else repr(error)
+        self.lack = f"usable messages on {self.label}: {why}"
+        self.drop("malformed" if isinstance(error, InputError) else "error", why)
+
+    def restart(self) -> None:
+        """Forget every stamp."""
+        self.used, self.lack = None, ""
+        self.repeats.clear()
 
 
 def share_extras(channels: list[Channel]) -> tuple[Extra, ...]:

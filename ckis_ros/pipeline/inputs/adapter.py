@@ -1,9 +1,10 @@
 """What every kind of input provides, and what it may ask for."""
 
-from collections.abc import Hashable
-from typing import Any, ClassVar, Protocol
+import math
+from collections.abc import Collection, Hashable, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
 
-from ckis_ros.geometry.se2 import Pose
+from ckis_ros.geometry.se2 import Pose, compose, wrap
 from ckis_ros.localization.settings import Extra
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.results import SECOND
@@ -39,6 +40,29 @@ class Context(Protocol):
         """Count the message, or a part of it, as dropped, and log each `why` once."""
 
 
+class Move(NamedTuple):
+    """The base, by odometry, when a sensor first gave some values and when it gave them again."""
+
+    start: Pose
+    end: Pose
+    on_map: bool  #: Whether these are in the map frame. Until the robot is localized they are not.
+
+    @property
+    def turn(self) -> float:
+        """Radians, either way."""
+        return abs(wrap(self.end[2] - self.start[2]))
+
+    def of(self, mount: Floats) -> "Move":
+        """The same move, as a sensor with this mount (4, 4) makes it."""
+        offset = mount.item(0, 3), mount.item(1, 3), 0.0
+        return Move(compose(self.start, offset), compose(self.end, offset), self.on_map)
+
+    @property
+    def distance(self) -> float:
+        """Metres, in a straight line."""
+        return math.dist(self.start[:2], self.end[:2])
+
+
 class Adapter:
     """Turns one topic's messages into measurements. Subclass it, and set `message_type` and `convert`.
 
@@ -53,6 +77,7 @@ class Adapter:
 
     extras: tuple[Extra, ...] = ()  #: State dimensions that it needs. Inputs share those of the same name.
     columns: tuple[int, ...] = ()  #: The state's column for each of `extras`; set by the pipeline.
+    tf_detections: Collection[str] = ()  #: Child frames on /tf that are its measurements, not mounts.
 
     def __init__(self, name: str, parameters: ParameterValues) -> None:
         self.name = name
@@ -67,6 +92,10 @@ class Adapter:
             if full_name in self.parameters
             else spec.default
         )
+
+    def split(self, message: Any) -> Sequence[Any]:
+        """The measurements that a message holds, each as the methods below take it. Usually just itself."""
+        return (message,)
 
     def stamp(self, message: Any) -> int | None:
         """When it was measured, in nanoseconds. None skips a message that holds nothing."""
@@ -87,6 +116,13 @@ class Adapter:
         An array, which is not copied, or anything that `==` compares. With None there is no such check.
         """
         return None
+
+    def expected_change(self, message: Any, move: Move, context: Context) -> float:
+        """How much a `payload` that was repeated should have changed over a move.
+
+        1 is the most that a working sensor might miss: by default 0.25 m, or 0.125 rad.
+        """
+        return move.distance / 0.25 + move.turn / 0.125
 
     def warm_up(self) -> None:
         """Compile what `convert` needs. If `needs_map`, this is called while a map is being prepared."""

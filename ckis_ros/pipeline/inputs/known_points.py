@@ -7,6 +7,8 @@ from ckis_ros.pipeline.spec import ParameterValues
 
 
 class KnownPointsAdapter(Adapter):
+    """The base of adapters that need `landmark_map`."""
+
     def __init__(self, name: str, parameters: ParameterValues) -> None:
         super().__init__(name, parameters)
         if not parameters.landmark_map:

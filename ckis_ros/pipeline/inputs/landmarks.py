@@ -1,6 +1,7 @@
 """tf2_msgs/TFMessage, as tag detectors publish: from the sensor's frame to each landmark's."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from ckis_ros.errors import InputError
@@ -9,14 +10,44 @@ from ckis_ros.localization.sensors.landmarks import Sightings
 from ckis_ros.pipeline.inputs.adapter import Context
 from ckis_ros.pipeline.inputs.known_points import KnownPointsAdapter
 from ckis_ros.pipeline.results import SECOND, nanoseconds
+from ckis_ros.pipeline.spec import ParameterValues
 
 MAX_DETECTIONS = 1000
 MAX_DISTANCE = 1e4  #: Metres.
 
 
+def is_tf_topic(topic: str) -> bool:
+    """Whether a topic is a /tf, with or without a namespace."""
+    return topic.rpartition("/")[2] == "tf"
+
+
 class LandmarkAdapter(KnownPointsAdapter):
+    """The input `landmarkN`. On a topic called tf, it takes only the transforms that are detections."""
+
     message_type = "tf2_msgs/msg/TFMessage"
     description = "Detections; each `child_frame_id` names a landmark in `landmark_map`."
+
+    def __init__(self, name: str, parameters: ParameterValues) -> None:
+        super().__init__(name, parameters)
+        self._on_tf = is_tf_topic(parameters[name])
+        # A transform from one of these says where a landmark is, and not that it was seen.
+        self._world_frames = {parameters.global_frame_id, parameters.odom_frame_id}
+        if self._on_tf:
+            self.tf_detections = set(self._points) - self._world_frames - {parameters.base_frame_id}
+
+    def split(self, message: Any) -> Sequence[Any]:
+        if not self._on_tf:
+            return (message,)
+        detections = [
+            seen
+            for seen in message.transforms
+            if seen.child_frame_id.lstrip("/") in self.tf_detections
+            and seen.header.frame_id.lstrip("/") not in self._world_frames
+        ]
+        return (SimpleNamespace(transforms=detections),) if detections else ()
+
+    def payload(self, message: Any) -> Any:
+        return [(at.x, at.y, at.z) for at in (seen.transform.translation for seen in message.transforms)]
 
     def stamp(self, message: Any) -> int | None:
         return max([nanoseconds(seen.header.stamp) for seen in message.transforms], default=None)

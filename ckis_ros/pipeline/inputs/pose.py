@@ -8,7 +8,7 @@ import numpy as np
 from ckis_ros.errors import InputError
 from ckis_ros.geometry import rigid
 from ckis_ros.localization.sensors.pose import PoseFix
-from ckis_ros.pipeline.inputs.adapter import Adapter, Context
+from ckis_ros.pipeline.inputs.adapter import Adapter, Context, Move
 from ckis_ros.pipeline.spec import ParameterValues, Spec
 
 #: Variances of x, y and yaw for a pose that comes with none: nobody places a robot exactly.
@@ -18,6 +18,8 @@ _ROWS = (0, 1, 5)  # Of x, y and yaw in the message's covariance.
 
 
 class PoseAdapter(Adapter):
+    """The input `poseN`: motion capture, a compass, or another localizer."""
+
     message_type = "geometry_msgs/msg/PoseWithCovarianceStamped"
     description = "Poses in the map frame. An axis with a huge variance is left out."
     options = (Spec("frame", "", "The frame on the robot whose pose it is. Empty for the base."),)
@@ -25,6 +27,26 @@ class PoseAdapter(Adapter):
     def __init__(self, name: str, parameters: ParameterValues) -> None:
         super().__init__(name, parameters)
         self._frame = self.option("frame")
+
+    def payload(self, message: Any) -> Any:
+        pose = message.pose.pose
+        return np.array(rigid.from_fields(pose.position, pose.orientation), np.float64)
+
+    def expected_change(self, message: Any, move: Move, context: Context) -> float:
+        """On the axes that it measures. It may miss two standard deviations, 0.25 m or 0.125 rad."""
+        moved = move.of(context.levelled_mount(self._frame))
+        variances = [float(message.pose.covariance[7 * row]) for row in _ROWS]
+        if move.on_map:
+            changes = abs(moved.end[0] - moved.start[0]), abs(moved.end[1] - moved.start[1]), move.turn
+        else:
+            changes = moved.distance, moved.distance, move.turn
+        return max(
+            change / max(least, 2 * math.sqrt(variance))
+            for change, least, variance, huge in zip(
+                changes, (0.25, 0.25, 0.125), variances, HUGE, strict=True
+            )
+            if 0.0 <= variance < huge
+        )
 
     def convert(self, message: Any, context: Context) -> PoseFix | None:
         frame, expected = message.header.frame_id.lstrip("/"), self.parameters.global_frame_id

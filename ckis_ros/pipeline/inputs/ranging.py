@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ckis_ros.localization.sensors.ranging import Range, radio_extras
-from ckis_ros.pipeline.inputs.adapter import Context
+from ckis_ros.pipeline.inputs.adapter import Context, Move
 from ckis_ros.pipeline.inputs.known_points import KnownPointsAdapter
 from ckis_ros.pipeline.spec import ParameterValues, Spec
 
@@ -12,6 +12,8 @@ MAX_RANGE = 1e5  #: Metres.
 
 
 class RangeAdapter(KnownPointsAdapter):
+    """The input `rangeN`."""
+
     message_type = "sensor_msgs/msg/Range"
     description = "Radio ranges; `header.frame_id` names the anchor in `landmark_map`."
     options = (Spec("frame", "", "The tag's frame. Empty for the base."),)
@@ -20,6 +22,20 @@ class RangeAdapter(KnownPointsAdapter):
         super().__init__(name, parameters)
         self.extras = radio_extras(name)
         self._frame = self.option("frame")
+
+    def payload(self, message: Any) -> Any:
+        return message.range
+
+    def expected_change(self, message: Any, move: Move, context: Context) -> float:
+        """Circling an anchor changes nothing. A radio may round its ranges, or hold one, within 0.5 m."""
+        mount = context.levelled_mount(self._frame)
+        tag, anchor = move.of(mount), self.look_up("anchor", message.header.frame_id, context)
+        if anchor is None or not move.on_map:
+            return tag.distance / 0.5
+        x, y, z = anchor
+        height = 0.0 if z is None else z - mount.item(2, 3)
+        before, after = (math.hypot(at[0] - x, at[1] - y, height) for at in (tag.start, tag.end))
+        return abs(after - before) / 0.5
 
     def convert(self, message: Any, context: Context) -> Range | None:
         anchor = self.look_up("anchor", message.header.frame_id, context)
@@ -36,5 +52,5 @@ class RangeAdapter(KnownPointsAdapter):
         x, y, z = anchor
         height = 0.0 if z is None else z - mount.item(2, 3)
         variance = getattr(message, "variance", 0.0)  # Humble's message has none.
-        sigma = max(math.sqrt(variance), 1e-3) if 0.0 < variance < math.inf else None
+        sigma = max(math.sqrt(variance), 1e-3) if 0.0 < variance < MAX_RANGE**2 else None
         return Range(self.name, self.columns, (x, y, height), (mount.item(3), mount.item(7)), distance, sigma)

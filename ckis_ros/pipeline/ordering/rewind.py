@@ -1,76 +1,140 @@
-"""Feeds the Localizer in order of time, whatever the order of arrival."""
+"""Feeds the Localizer in order of time, whatever the order of arrival. Stamps are nanoseconds."""
 
 from collections import deque
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
+from ckis_ros.geometry import rigid
+from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.estimate import Estimate
 from ckis_ros.localization.localizer import Localizer
+from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.results import SECOND
+from ckis_ros.pipeline.tf.waypoints import OdometryWaypoints
 
 MAX_STEPS = 256  #: Bounds memory, and the work that one late measurement can cause.
 
 
-class RewindBuffer:
-    """Keeps a snapshot from before each recent update, and redoes the updates after a late measurement."""
+class Update(NamedTuple):
+    """One measurement, ready for the Localizer."""
 
-    def __init__(self, localizer: Localizer, window: float) -> None:
-        self.window = round(window * SECOND)  #: Nanoseconds, like all stamps here.
+    stamp: int
+    identity: Hashable  #: The same for a duplicate.
+    odom: Rigid
+    measurement: Any  #: None to follow odometry alone.
+    source: str
+    #: For a user's sensor model: takes the exception if it raises, and the update goes on without it.
+    on_error: Callable[[Exception], None] | None = None
+
+
+class _Step(NamedTuple):
+    update: Update
+    snapshot: Any  #: The Localizer's state before it,
+    previous: int  #: which held at this stamp.
+
+
+class RewindBuffer:
+    """Keeps a snapshot from before each recent update, and redoes the updates after a late measurement.
+
+    Odometry is 3-D up to here. This class alone hands it to the Localizer, and flattens it to do so.
+    """
+
+    def __init__(self, localizer: Localizer, window: float, waypoints: OdometryWaypoints | None) -> None:
+        """`window` is in seconds. With `waypoints`, the Localizer follows them through long gaps."""
+        self.window = round(window * SECOND)
         self.newest = -1  #: The stamp of the latest update.
         self.estimate: Estimate | None = None  #: At `newest`.
-        self._localizer = localizer
-        self._floor = -1  # Nothing earlier can be fused: its snapshot is gone.
-        # Stamp, identity, snapshot, odometry, measurement and source, by ascending stamp.
-        self._steps: deque[tuple[int, Hashable, Any, Pose, Any, str]] = deque()
+        self._localizer, self._waypoints = localizer, waypoints
+        self._sealed = -1  # Anything earlier precedes a command.
+        self._forgotten = -1  # Anything earlier has no snapshot to go back to.
+        self._steps: deque[_Step] = deque()  # By ascending stamp.
 
     def is_too_old(self, stamp: int) -> bool:
-        return stamp < self._floor or stamp < self.newest - self.window
+        return stamp < self._sealed or stamp < self._forgotten or stamp < self.newest - self.window
+
+    def precedes_command(self, stamp: int) -> bool:
+        """Whether a stamp is too old only because of `seal`."""
+        return max(self._forgotten, self.newest - self.window) <= stamp < self._sealed
 
     def has(self, stamp: int, identity: Hashable) -> bool:
         """Whether this measurement has been fused already."""
         for step in reversed(self._steps):
-            if step[0] < stamp:
+            if step.update.stamp < stamp:
                 break
-            if step[0] == stamp and step[1] == identity:
+            if step.update.stamp == stamp and step.update.identity == identity:
                 return True
         return False
 
-    def fuse(self, stamp: int, identity: Hashable, odom: Pose, measurement: Any, source: str) -> Estimate:
-        """The estimate at `stamp`, which must not be too old. If the update raises, nothing has changed."""
+    def fuse(self, update: Update) -> Estimate:
+        """The estimate at its stamp, which must not be too old. If this raises, nothing has changed."""
         steps = self._steps
-        if stamp >= self.newest:
-            estimate = self._update(stamp, identity, odom, measurement, source)
-        else:
-            later = []
-            while steps and steps[-1][0] > stamp:
-                later.append(steps.pop())
-            self._localizer.rewind(later[-1][2])
-            try:
-                estimate = self._update(stamp, identity, odom, measurement, source)
-            finally:
-                for step in reversed(later):
-                    self._update(step[0], step[1], *step[3:])
-        while steps[0][0] < self.newest - self.window or len(steps) > MAX_STEPS:
-            self._floor = max(self._floor, steps.popleft()[0])
+        estimate = self._append(update) if update.stamp >= self.newest else self._insert(update)
+        while steps[0].update.stamp < self.newest - self.window or len(steps) > MAX_STEPS:
+            self._forgotten = steps.popleft().update.stamp
         return estimate
 
-    def _update(self, stamp: int, identity: Hashable, odom: Pose, measurement: Any, source: str) -> Estimate:
-        before = self._localizer.snapshot()
+    def _insert(self, update: Update) -> Estimate:
+        steps = self._steps
+        kept, state, newest, latest = list(steps), self._localizer.snapshot(), self.newest, self.estimate
+        later: deque[_Step] = deque()
+        while steps and steps[-1].update.stamp > update.stamp:
+            later.appendleft(steps.pop())
+        self._localizer.rewind(later[0].snapshot)
+        self.newest = later[0].previous
         try:
-            self.estimate = self._localizer.update(stamp / SECOND, odom, measurement, source)
+            estimate = self._append(update)
+            for step in later:
+                self._append(step.update)
         except Exception:
-            self._localizer.rewind(before)
+            self._localizer.rewind(state)
+            steps.clear()
+            steps.extend(kept)
+            self.newest, self.estimate = newest, latest
             raise
-        self._steps.append((stamp, identity, before, odom, measurement, source))
-        self.newest = stamp
-        return self.estimate
+        return estimate
 
-    def seal(self) -> None:
-        """Forbid rewinding past now: the belief was changed from outside, and a rewind would undo that."""
-        self._floor = self.newest
+    def _append(self, update: Update) -> Estimate:
+        localizer, previous = self._localizer, self.newest
+        snapshot = localizer.snapshot()
+        try:
+            if self._waypoints and (since := max(previous, self._sealed)) >= 0:
+                for waypoint in self._waypoints.between(since, update.stamp):
+                    localizer.update(waypoint.stamp / SECOND, _flatten(waypoint.odom), None, "")
+            estimate = localizer.update(
+                update.stamp / SECOND, _flatten(update.odom), update.measurement, update.source
+            )
+        except Exception as error:
+            localizer.rewind(snapshot)
+            if update.on_error is None:
+                raise
+            # If this raises too, the user's model was not to blame.
+            estimate = self._append(update._replace(measurement=None, on_error=None))
+            update.on_error(error)
+            return estimate
+        self._steps.append(_Step(update, snapshot, previous))
+        self.newest, self.estimate = update.stamp, estimate
+        return estimate
+
+    def set_pose(self, pose: Pose, covariance: Floats, odom: Rigid | None) -> None:
+        """As `Localizer.set_pose`."""
+        self._localizer.set_pose(pose, covariance, odom and _flatten(odom))
+        self.seal()
+
+    def seal(self, stamp: int = -1) -> None:
+        """Call after any command to the Localizer: refuses what precedes the latest update, or `stamp`.
+
+        Fusing it would rewind to before the command, or apply the two in the wrong order.
+        """
+        self._sealed = max(self._sealed, self.newest, stamp)
 
     def restart(self) -> None:
+        """Forget every stamp."""
         self._steps.clear()
-        self.newest = self._floor = -1
+        self.newest = self._sealed = self._forgotten = -1
         self._localizer.restart_clock()
+
+
+def _flatten(odom: Rigid) -> Pose:
+    """Odometry as the Localizer takes it."""
+    return rigid.planar(odom)

@@ -38,7 +38,8 @@ Names are relative to the node's namespace, except those that start with a slash
 |-|-|-|
 | `scan`, and the numbered inputs | As above | Measurements |
 | `map` | nav_msgs/OccupancyGrid | Needed only by lidars and point clouds |
-| `initialpose` | geometry_msgs/PoseWithCovarianceStamped | A pose in the global frame. It ends any search |
+| `initialpose` | geometry_msgs/PoseWithCovarianceStamped | A pose in the global frame. It ends any search. \
+`initial_pose_topic` renames it |
 | `/tf`, `/tf_static` | tf2_msgs/TFMessage | Odometry and the sensors' mounts |
 
 | Out | Type | Holds |
@@ -123,7 +124,7 @@ def manual() -> str:
     sections += [
         _inputs(),
         "## Superseded AMCL parameters\n\nThese are accepted with any value, named once in the log, and have "
-        "no effect.\n\n" + _table("Parameters,Why", superseded),
+        "no effect. A few are Beluga's.\n\n" + _table("Parameters,Why", superseded),
         _TOPICS,
         _limits(),
     ]

@@ -54,12 +54,15 @@ GROUPS: dict[str, tuple[Spec, ...]] = {
         Spec("scan_topic", "scan", "The first lidar, also called `scan0`. Empty for none.", restart=True),
         Spec("odom_topic", "", "Take odometry from this nav_msgs/Odometry topic instead of TF.",
              restart=True),
+        Spec("initial_pose_topic", "initialpose", "Where initial poses come from.", restart=True),
         Spec("map_topic", "map", "Where the occupancy map comes from.", restart=True),
         Spec("map_file", "", "Read this map YAML directly, without a map server.", restart=True),
         Spec("first_map_only", False, "Ignore every map after the first."),
         Spec("landmark_map", "", "CSV of `name,x,y[,z]` for anchors and landmarks.", restart=True),
-        Spec("datum", (), "`[latitude, longitude, altitude]` of the map's origin, x east and y north.",
+        Spec("datum", (), "`[latitude, longitude, altitude]` of the map's origin, in degrees and metres.",
              restart=True, rule=_datum),
+        Spec("datum_heading", 0.0, "The direction of the map's x axis, in radians counter-clockwise from "
+             "east: the third value of robot_localization's `datum`.", -6.2832, 6.2832, restart=True),
     ),
     "The robot": (
         Spec("robot_model_type", "nav2_amcl::DifferentialMotionModel", "Or `nav2_amcl::OmniMotionModel`.",
@@ -79,6 +82,11 @@ GROUPS: dict[str, tuple[Spec, ...]] = {
         Spec("initial_pose.y", 0.0, "Metres.", -1e8, 1e8, restart=True),
         Spec("initial_pose.z", 0.0, "Unused, as in AMCL: poses are planar.", restart=True),
         Spec("initial_pose.yaw", 0.0, "Radians.", restart=True),
+        *(Spec(f"initial_pose.covariance_{axis}", 0.0, f"The variance of {axis}. 0 for {usual}.",
+               minimum=0, restart=True)
+          for axis, usual in (("x", "0.0625"), ("y", "0.0625"), ("yaw", "0.0225"))),
+        *(Spec(f"initial_pose.covariance_{a}{b}", 0.0, f"The covariance of {a} and {b}.", restart=True)
+          for a, b in (("x", "y"), ("x", "yaw"), ("y", "yaw"))),
         Spec("always_reset_initial_pose", False,
              "After a reset or restart, forget the last pose and wait to be given one."),
         Spec("initialize_at_saved_pose", True, "Start from the saved posterior, if the sensors confirm it.",
@@ -110,18 +118,21 @@ GROUPS: dict[str, tuple[Spec, ...]] = {
 
 _SUPERSEDED: dict[str, dict[str, object]] = {
     "`compression_budget` decides how many particles are kept.":
-        {"min_particles": 500, "max_particles": 2000, "pf_err": 0.05, "pf_z": 0.99},
-    "Compression takes the place of resampling.": {"resample_interval": 1},
+        {"min_particles": 500, "max_particles": 2000, "pf_err": 0.05, "pf_z": 0.99,
+         "spatial_resolution_x": 0.5, "spatial_resolution_y": 0.5, "spatial_resolution_theta": 0.1745},
+    "Compression takes the place of resampling.": {"resample_interval": 1, "selective_resampling": False},
     "Every measurement is an update, and a parked robot does not grow overconfident.":
         {"update_min_d": 0.25, "update_min_a": 0.2},
     "Recovery is a search, governed by `auto_relocalize`.":
         {"recovery_alpha_slow": 0.0, "recovery_alpha_fast": 0.0, "freespace_downsampling": False},
     "There is one lidar model, which chooses its own beams and widths.":
         {"laser_model_type": "likelihood_field", "max_beams": 60, "laser_likelihood_max_dist": 2.0,
-         "sigma_hit": 0.2, "z_hit": 0.5, "z_rand": 0.5, "z_short": 0.05, "z_max": 0.05, "lambda_short": 0.1},
+         "sigma_hit": 0.2, "z_hit": 0.5, "z_rand": 0.5, "z_short": 0.05, "z_max": 0.05, "lambda_short": 0.1,
+         "model_unknown_space": False, "only_obstacle_boundaries": True},
     "The lidar model discounts clutter by itself.":
         {"do_beamskip": False, "beam_skip_distance": 0.5, "beam_skip_threshold": 0.3,
          "beam_skip_error_threshold": 0.9},
+    "An update runs on one thread.": {"execution_policy": "seq"},
     "Belongs to Nav2's C++ node base.":
         {"introspection_mode": "disabled", "allow_parameter_qos_overrides": True},
 }
@@ -132,6 +143,16 @@ SUPERSEDED = tuple(
     for why, defaults in _SUPERSEDED.items()
     for name, default in defaults.items()
 )
+
+#: Names from Beluga's params files that do have an effect there, and what to do here instead.
+BELUGA_HINTS = {
+    "autostart": "use autostart_node",
+    "autostart_delay": "autostart_node starts at once",
+    "bond_timeout": "set it on the lifecycle manager",
+    "debug": "posterior_markers and /diagnostics are always published",
+    "map_path": "map_file reads a map YAML, and Beluga's NDT maps cannot be used",
+    "point_cloud_topic": "use cloud0",
+}
 
 #: Every parameter with a fixed name.
 TABLE: dict[str, Spec] = {spec.name: spec for group in (*GROUPS.values(), SUPERSEDED) for spec in group}

@@ -1,17 +1,21 @@
 """A validated set of parameter values."""
 
 import difflib
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ckis_ros.errors import InputError
 from ckis_ros.files.documents import parse_yaml
 from ckis_ros.files.params import read_params
 from ckis_ros.localization.settings import Extra, Settings
+from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.inputs.registry import KINDS
-from ckis_ros.pipeline.parameters.table import TABLE
+from ckis_ros.pipeline.parameters.table import BELUGA_HINTS, TABLE
 from ckis_ros.pipeline.spec import ParameterValues, Spec
 
 _NUMBERED = re.compile(r"([a-z]+)(0|[1-9]\d{0,2})(?:_(\w+))?")
@@ -42,6 +46,8 @@ def needs_restart(name: str) -> bool:
 
 def unknown_parameter(name: str) -> str:
     """A message that names an unknown parameter, and the one that was probably meant."""
+    if name in BELUGA_HINTS:
+        return f"unknown parameter {name!r} (it is Beluga's: {BELUGA_HINTS[name]})"
     number = digits[0] if (digits := re.search(r"\d{1,3}", name)) else "0"
     names = list(TABLE)
     for kind, adapter in KINDS.items():
@@ -137,7 +143,18 @@ class Parameters(ParameterValues):
             found.append(
                 f"Motion plug-in {self.robot_model_type} cannot be loaded: using the differential model"
             )
+        if self.datum and 0 < abs(third := self.datum[2]) <= math.tau and "datum_heading" not in self.given:
+            found.append(
+                f"The third value of datum, {third:g}, is taken as an altitude in metres. If it is a "
+                f"heading, as in robot_localization, set datum_heading to {third:g}; "
+                "if not, set datum_heading to 0"
+            )
         return found
+
+    def initial_covariance(self) -> Floats:
+        """(3, 3), of `initial_pose`. A variance of 0 is unstated."""
+        names = ("x", "xy", "xyaw"), ("xy", "y", "yyaw"), ("xyaw", "yyaw", "yaw")
+        return np.array([[self[f"initial_pose.covariance_{name}"] for name in row] for row in names])
 
     def settings(self, extras: tuple[Extra, ...] = ()) -> Settings:
         """The Localizer's share."""

@@ -8,6 +8,8 @@ MAX_WARNINGS = 200
 
 
 class DropLog:
+    """Counts dropped messages by cause, and keeps the log from repeating itself."""
+
     def __init__(self, log: Log) -> None:
         self.log = log
         self.dropped: Counter[str] = Counter()  #: Messages by cause.
@@ -28,6 +30,11 @@ class DropLog:
         if source:
             self.by_input[source][cause] += 1
             self.reasons.setdefault((source, cause), why)
+
+    def take_back(self, cause: str, source: str) -> None:
+        """A message that was counted is to be used after all."""
+        self.dropped[cause] -= 1
+        self.by_input[source][cause] -= 1
 
     def drop(self, cause: str, what: str, why: str, source: str = "") -> None:
         """Count a dropped message, and explain the first for each cause and sender."""

@@ -1,83 +1,106 @@
 """Decides which poses a robot may drive on."""
 
 import math
+from typing import NamedTuple
 
-from ckis_ros.geometry.se2 import Pose, compose, wrap
+from ckis_ros.geometry import rigid
+from ckis_ros.geometry.rigid import Rigid
+from ckis_ros.geometry.se2 import Pose, wrap
 from ckis_ros.localization.estimate import Estimate, Status
-from ckis_ros.pipeline.parameters.values import Parameters
+from ckis_ros.pipeline.reporting.status import Hold
 from ckis_ros.pipeline.results import SECOND
+from ckis_ros.pipeline.spec import ParameterValues
 
 #: Nanoseconds that consumers go on using an expired transform: the default tolerance of Nav2's costmaps.
 CONSUMER_TOLERANCE = 3 * SECOND // 10
 
 
-def map_to_odom(pose: Pose, odom: Pose) -> Pose:
-    """The odometry frame in the map, given the base in each."""
-    yaw = wrap(pose[2] - odom[2])
+def map_to_odom(pose: Pose, odom: Rigid) -> Rigid:
+    """The odometry frame in the map, given the base in each.
+
+    It cancels odometry's height, so the base stays on the floor. It is level, so the base keeps the roll and
+    pitch that odometry gives it. AMCL cancels those too, which lifts a pitched lidar's returns from the
+    floor to the lidar's own height, where a costmap marks them as obstacles.
+    """
+    x, y, heading = rigid.planar(odom)
+    yaw = wrap(pose[2] - heading)
     c, s = math.cos(yaw), math.sin(yaw)
-    return pose[0] - c * odom[0] + s * odom[1], pose[1] - s * odom[0] - c * odom[1], yaw
+    return rigid.from_planar((pose[0] - c * x + s * y, pose[1] - s * x - c * y, yaw), 0.0 - odom[2])
+
+
+class Output(NamedTuple):
+    """What the gate lets through for one estimate."""
+
+    pose: Pose | None = None
+    map_to_odom: Rigid | None = None
+    hold: Hold = Hold.NONE
 
 
 class PublishGate:
     """Withholds the pose while lost, and before a relocation until the last transform has expired."""
 
-    def __init__(self, parameters: Parameters) -> None:
+    def __init__(self, parameters: ParameterValues) -> None:
         self.configure(parameters)
-        self.holding = False  #: Whether a relocation is waiting for the last transform to expire.
+        self.estimated: Status | None = None  #: The Localizer's status at the newest stamp, if it has one.
+        self.hold = Hold.NONE
+        self.map_to_odom: Rigid | None = None  #: The last that a robot could drive on.
         self._relocations = 0  # As of the last pose let through.
         self._seen = 0  # As of the last estimate.
         self._expiry = -1
-        self._correction: Pose | None = None
 
-    def configure(self, parameters: Parameters) -> None:
+    def configure(self, parameters: ParameterValues) -> None:
         self._lifetime = round(parameters.transform_tolerance * SECOND) + CONSUMER_TOLERANCE
         self._when_lost = parameters.publish_when_lost
 
-    def judge(self, stamp: int, odom: Pose, estimate: Estimate) -> tuple[Status, Pose | None, Pose | None]:
-        """The status, and the pose and map→odom if they may be published."""
-        status, posterior = estimate.status, estimate.posterior
-        self.holding, self._seen = False, estimate.relocations
+    def submit(self, stamp: int, odom: Rigid, estimate: Estimate) -> Output:
+        """Take the estimate at the newest stamp. What this returns is taken to be sent."""
+        posterior = estimate.posterior
+        self.estimated, self.hold, self._seen = estimate.status, Hold.NONE, estimate.relocations
         if posterior is None:
-            return status, None, None
+            return Output()
         if estimate.drivable:
             if estimate.relocations != self._relocations:
                 if stamp <= self._expiry:
-                    self.holding = True
-                    return self._held_status(), None, None
+                    self.hold = self._cause_of_hold()
+                    return Output(hold=self.hold)
                 self._relocations = estimate.relocations
             pose = posterior.pose
-            correction = self._correction = map_to_odom(pose, odom)
-        elif self._when_lost and self._correction:
+            self.map_to_odom = map_to_odom(pose, odom)
+        elif self._when_lost and self.map_to_odom:
             # Dead reckoning from the last good pose: the leader may now be a search's unconfirmed guess.
-            correction = self._correction
-            pose = compose(correction, odom)
+            pose = rigid.planar(rigid.multiply(self.map_to_odom, odom))
+            self.map_to_odom = (*self.map_to_odom[:2], 0.0 - odom[2], *self.map_to_odom[3:])
         else:
-            return status, None, None
+            return Output()
         if stamp + self._lifetime > self._expiry:
             self._expiry = stamp + self._lifetime
-        return status, pose, correction
+        return Output(pose, self.map_to_odom)
 
-    def review(self, odom: Pose, estimate: Estimate) -> tuple[Status, Pose | None, Pose | None]:
-        """As `judge`, for a stamp in the past: nothing is sent for it, so nothing changes."""
+    def review(self, odom: Rigid, estimate: Estimate) -> Output:
+        """As `submit`, for a stamp in the past: nothing is sent for it, so nothing changes."""
         if not (estimate.drivable and estimate.posterior):
-            return estimate.status, None, None
+            return Output()
         if estimate.relocations > self._relocations:
-            return self._held_status(), None, None
+            return Output(hold=self._cause_of_hold())
         pose = estimate.posterior.pose
-        return estimate.status, pose, map_to_odom(pose, odom)
+        return Output(pose, map_to_odom(pose, odom))
 
-    def _held_status(self) -> Status:
-        """A robot that is still driving on a transform now known to be wrong is lost."""
-        return Status.LOST if self._correction else Status.SEARCHING
+    def _cause_of_hold(self) -> Hold:
+        return Hold.RELOCATION if self.map_to_odom else Hold.SEARCH
 
-    def accept(self, pose: Pose, odom: Pose | None) -> None:
+    def skip(self) -> None:
+        """No update could be made at the newest stamp."""
+        self.estimated = None
+
+    def accept(self, pose: Pose, odom: Rigid | None) -> None:
         """The user has given a pose, which takes effect at once."""
-        self._relocations, self.holding = self._seen, False
-        self._correction = odom and map_to_odom(pose, odom)
+        self._relocations, self.hold = self._seen, Hold.NONE
+        self.map_to_odom = odom and map_to_odom(pose, odom)
 
     def forget(self) -> None:
         """The user has disowned the pose. Whatever a search finds is a relocation."""
-        self._relocations, self._correction = -1, None
+        self._relocations, self.map_to_odom, self.hold = -1, None, Hold.SEARCH
 
     def restart(self) -> None:
-        self._expiry = -1
+        """Forget every stamp."""
+        self._expiry, self.estimated = -1, None

@@ -1,1 +1,1 @@
-"""Where a belief comes from, besides measurements: maps, given poses and saved posteriors."""
+"""Where a posterior comes from, besides measurements: maps, given poses and saved posteriors."""

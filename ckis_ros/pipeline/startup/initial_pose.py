@@ -13,9 +13,12 @@ from ckis_ros.pipeline.inputs.pose import DEFAULT_VARIANCES
 
 
 class GivenPose(NamedTuple):
+    """Where the user says that the base is on the map."""
+
     pose: Pose
     covariance: Floats  #: (3, 3)
-    odom: Pose | None = None  #: What odometry read when it held. None: it holds at the next measurement.
+    #: What odometry read when it held. None: it holds at the next measurement.
+    odom: rigid.Rigid | None = None
     stamp: int | None = None  #: When that was, in nanoseconds.
 
 

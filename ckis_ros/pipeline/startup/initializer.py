@@ -1,11 +1,13 @@
 """The Localizer, and everything but measurements that changes its mind: maps, poses, saved posteriors."""
 
 import math
-from typing import Any
+from enum import Enum
+from typing import Any, NamedTuple
 
 from ckis_ros.errors import InputError
-from ckis_ros.geometry.se2 import Pose, between
-from ckis_ros.localization.estimate import Status
+from ckis_ros.geometry import rigid
+from ckis_ros.geometry.rigid import Rigid
+from ckis_ros.geometry.se2 import between
 from ckis_ros.localization.localizer import Localizer
 from ckis_ros.pipeline.ordering.rewind import RewindBuffer
 from ckis_ros.pipeline.parameters.values import Parameters
@@ -18,24 +20,45 @@ from ckis_ros.pipeline.startup.saved import PosteriorStore
 
 #: A clock and odometry that return this near to where a pose was given are a recording starting over.
 LOOP_TIME, LOOP_DISTANCE = 10 * SECOND, 3.0
-#: Metres and radians of odometry, beyond which a resumed belief has to be confirmed.
+#: Metres and radians of odometry, beyond which a resumed posterior has to be confirmed.
 STILL_DISTANCE, STILL_TURN = 0.25, 0.15
 
 
+class Lack(Enum):
+    """What an update cannot do without."""
+
+    MAP = "no_map", "a map"
+    POSE = "no_pose", "an initial pose"
+
+    def __init__(self, cause: str, words: str) -> None:
+        self.cause = cause  #: Under which the message is counted as dropped.
+        self.words = words  #: To follow "waiting for".
+
+
+class _Resumed(NamedTuple):
+    exported: dict[str, Any]
+    odom: Rigid  #: When it held.
+
+
 class Initializer:
+    """Gives the Localizer its commands: a pose, a map, a search, a saved posterior or new settings.
+
+    Each command seals the history, so that no late measurement can undo it.
+    """
+
     def __init__(
         self,
         localizer: Localizer,
+        history: RewindBuffer,
         parameters: Parameters,
         maps: MapKeeper,
         store: PosteriorStore | None,
         drops: DropLog,
     ) -> None:
         self.localizer, self.parameters, self.store = localizer, parameters, store
-        self.timeline = RewindBuffer(localizer, parameters.late_window)
+        self.history = history
         self.gate = PublishGate(parameters)
         self.maps = maps
-        self.status = Status.WAITING  #: As of the newest result.
         self.told = False  #: Whether the user has given a pose, or asked for a search.
         self._drops = drops
         self._given: GivenPose | None = None
@@ -43,15 +66,15 @@ class Initializer:
         self._map_is_stale = False  # Whether a search is waiting for it.
         self._demands_pose: bool = parameters.always_reset_initial_pose
         self._restored_for: str | None = None
-        self._resumed: tuple[dict[str, Any], Pose] | None = None  # With its odometry, until an update.
+        self._resumed: _Resumed | None = None  # Until an update.
 
     def configure(self, parameters: Parameters) -> None:
         settings = parameters.settings(self.localizer.settings.extras)
         if settings != self.localizer.settings:
             self.localizer.settings = settings
-            self.timeline.seal()
+            self.history.seal()
         self.parameters = parameters
-        self.timeline.window = round(parameters.late_window * SECOND)
+        self.history.window = round(parameters.late_window * SECOND)
         self.gate.configure(parameters)
 
     def lacks_map(self, needs_map: bool) -> bool:
@@ -60,30 +83,27 @@ class Initializer:
     def lacks_pose(self) -> bool:
         return self._demands_pose and not self.told
 
-    def holds_at(self) -> int:
-        """The stamp of the last update or given pose, or -1."""
-        return max(self.timeline.newest, (self._given and self._given.stamp) or -1)
-
-    def prepare(self, stamp: int, odom: Pose, needs_map: bool) -> str:
+    def prepare(self, stamp: int, odom: Rigid, needs_map: bool) -> Lack | None:
         """Get ready for an update. Returns what is lacking for one, if anything."""
         self.pin(stamp, odom)
         if self.maps.job:
             self.collect_map()
         if self.lacks_map(needs_map):
-            return "a map"
+            return Lack.MAP
         if self._resumed:
-            (exported, there), self._resumed = self._resumed, None
-            x, y, turn = between(there, odom)
+            resumed, self._resumed = self._resumed, None
+            x, y, turn = between(rigid.planar(resumed.odom), rigid.planar(odom))
             if math.hypot(x, y) > STILL_DISTANCE or abs(turn) > STILL_TURN:
-                self.resume(exported, trusted=False)
+                self.resume(resumed.exported, trusted=False)
+                self.history.seal(stamp)
         if not self.told:
             if self.lacks_pose():
-                return "an initial pose"
+                return Lack.POSE
             if self.store and self._restored_for != self.maps.key and not self.maps.lacking:
                 self._restore(self.store)
-        return ""
+        return None
 
-    def pin(self, stamp: int, odom: Pose) -> None:
+    def pin(self, stamp: int, odom: Rigid) -> None:
         """From here on odometry carries a given pose, even if the first update is a long time coming."""
         if self._given and self._given.odom is None:
             self.give(self._given._replace(odom=odom, stamp=stamp))
@@ -92,7 +112,7 @@ class Initializer:
         """Put a newly prepared map to use."""
         if field := self.maps.collect():
             self.localizer.set_map(field)
-            self.timeline.seal()
+            self.history.seal()
         if not self.maps.job:
             self._map_is_stale = False
             if self._deferred and self._given:
@@ -103,47 +123,43 @@ class Initializer:
         self._given, self._resumed, self.told = given, None, True
         self._deferred = self.maps.job is not None and self.maps.field is not None
         if not self._deferred:
-            self.localizer.set_pose(given.pose, given.covariance, given.odom)
-            self.timeline.seal()
+            self.history.set_pose(given.pose, given.covariance, given.odom)
+            self.history.seal(given.stamp or -1)
             self.gate.accept(given.pose, given.odom)
 
     def relocalize(self) -> None:
         self.localizer.relocalize()
-        self.timeline.seal()
+        self.history.seal()
         self.gate.forget()
         self._map_is_stale = self.maps.job is not None
         self._given, self._resumed, self.told = None, None, True
-        if self.status is not Status.WAITING:
-            self.status = Status.SEARCHING
 
-    def resume(self, exported: dict[str, Any], trusted: bool, odom: Pose | None = None) -> None:
+    def resume(self, exported: dict[str, Any], trusted: bool, odom: Rigid | None = None) -> None:
         self.localizer.resume(exported, trusted)
-        self._resumed = odom and (exported, odom)
-        self.timeline.seal()
+        self._resumed = odom and _Resumed(exported, odom)
+        self.history.seal()
         self._given, self.told = None, True
 
     def _restore(self, store: PosteriorStore) -> None:
         key = self._restored_for = self.maps.key
-        estimate = self.timeline.estimate
+        estimate = self.history.estimate
         if not self.parameters.initialize_at_saved_pose or (estimate and estimate.drivable):
             return
         try:
             if saved := store.load(key):
                 self.localizer.resume(saved, False)
-                self.timeline.seal()
+                self.history.seal()
                 self._drops.log.info(f"Checking the saved posterior {store.path(key)} against the sensors")
         except InputError as error:
             self._drops.warn(f"Not using the saved pose: {error}")
 
-    def restart(self) -> None:
-        self.timeline.restart()
+    def restart(self, now: int, odom: Rigid | None) -> None:
+        """After the clock has jumped back. If a recording has started over, so does its initial pose."""
+        self.history.restart()
         self.gate.restart()
-        self.status = Status.WAITING
-
-    def loop_back(self, now: int, odom: Pose | None) -> None:
-        """After the clock has jumped back: if a recording has started over, so does its initial pose."""
         given = self._given
         if given is None or given.odom is None or given.stamp is None or odom is None:
             return
         if abs(now - given.stamp) < LOOP_TIME and math.dist(odom[:2], given.odom[:2]) < LOOP_DISTANCE:
-            self.give(given)
+            self.give(given._replace(stamp=None))  # Its stamp may lie ahead, and nothing need wait for it.
+            self._given = given

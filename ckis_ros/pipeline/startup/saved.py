@@ -1,13 +1,19 @@
 """Saves the posterior for the next start."""
 
 import hashlib
+import math
 from concurrent.futures import Executor, Future, wait
 from pathlib import Path
 from typing import Any
 
 from ckis_ros.files.saved import default_path, read_posterior, write_posterior
+from ckis_ros.geometry.se2 import wrap
+from ckis_ros.localization.estimate import Posterior
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.reporting.drops import DropLog
+
+#: Metres and radians. A pose this near to the saved one, or within its own standard deviation, is the same.
+SAME_DISTANCE, SAME_TURN = 0.05, 0.02
 
 
 class PosteriorStore:
@@ -17,9 +23,11 @@ class PosteriorStore:
         self._namespace, self._drops = namespace, drops
         self._file = parameters.saved_pose_filepath
         landmarks = Path(parameters.landmark_map).expanduser()
-        self._site = repr(parameters.datum).encode() + (
-            landmarks.read_bytes() if landmarks.is_file() else b""
+        datum = (
+            (*parameters.datum, parameters.datum_heading) if parameters.datum_heading else parameters.datum
         )
+        self._site = repr(datum).encode() + (landmarks.read_bytes() if landmarks.is_file() else b"")
+        self._saved: dict[str, Posterior] = {}  # What the last write held, under its map's key.
         self._writing: Future[None] | None = None
 
     def _locate(self, grid_key: str) -> tuple[Path, str, str]:
@@ -34,20 +42,37 @@ class PosteriorStore:
         """None if nothing was saved. Raises InputError if the file cannot be used."""
         return read_posterior(*self._locate(grid_key))
 
-    def save(self, grid_key: str, posterior: dict[str, Any], background: Executor | None) -> None:
+    def is_current(self, grid_key: str, posterior: Posterior) -> bool:
+        """Whether the file says much the same already. This spares a parked robot's flash memory."""
+        if (saved := self._saved.get(grid_key)) is None:
+            return False
+        xx, yy, yaw_variance = posterior.covariance.diagonal().tolist()
+        distance, turn = (
+            math.dist(saved.pose[:2], posterior.pose[:2]),
+            wrap(saved.pose[2] - posterior.pose[2]),
+        )
+        return distance <= max(SAME_DISTANCE, math.sqrt(xx + yy)) and abs(turn) <= max(
+            SAME_TURN, math.sqrt(yaw_variance)
+        )
+
+    def save(
+        self, grid_key: str, posterior: Posterior, exported: dict[str, Any], background: Executor | None
+    ) -> None:
         """Write now, or on `background` unless the last write is still there. A failure is logged once."""
         if self._writing and not self._writing.done():
             if background:
                 return
             if not self._writing.cancel():
                 wait([self._writing])
+        self._saved = {grid_key: posterior}
         if background:
-            self._writing = background.submit(self._write, grid_key, posterior)
+            self._writing = background.submit(self._write, grid_key, exported)
         else:
-            self._write(grid_key, posterior)
+            self._write(grid_key, exported)
 
-    def _write(self, grid_key: str, posterior: dict[str, Any]) -> None:
+    def _write(self, grid_key: str, exported: dict[str, Any]) -> None:
         try:
-            write_posterior(*self._locate(grid_key), posterior)
+            write_posterior(*self._locate(grid_key), exported)
         except OSError as error:
+            self._saved = {}
             self._drops.warn(f"Cannot save the posterior to {self.path(grid_key)}: {error.strerror}")

@@ -1,12 +1,13 @@
 """A TF buffer."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from ckis_ros.geometry.rigid import IDENTITY, Rigid, from_fields, invert, multiply, validated
+from ckis_ros.pipeline.ordering.clock import CLOCK_JUMP
 from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.results import SECOND
-from ckis_ros.pipeline.tf.history import CLOCK_JUMP, TransformHistory
+from ckis_ros.pipeline.tf.history import TransformHistory
 
 MAX_FRAMES = 10_000
 MAX_CHAINS = 256  #: Cached.
@@ -20,6 +21,8 @@ Chain = list[tuple[Rigid | TransformHistory, bool]]
 
 
 class _Edge:
+    """How a frame hangs from its parent."""
+
     __slots__ = ("fixed", "link", "parent", "used")
 
     def __init__(self, parent: str, fixed: Rigid | None, link: TransformHistory | None) -> None:
@@ -36,12 +39,15 @@ class TransformBuffer:
     Transforms from the global frame are a localizer's output, ours or a recorded one, and are left out.
     """
 
-    def __init__(self, global_frame: str, odom_frame: str, drops: DropLog) -> None:
+    def __init__(
+        self, global_frame: str, odom_frame: str, drops: DropLog, detected: Collection[str] = ()
+    ) -> None:
+        """Transforms on /tf to the `detected` frames are measurements, and no part of the tree."""
         #: Child frames, as their messages spell them, whose /tf traffic no lookup needs. Skip them unread.
         self.ignored: set[str] = set()
         self.version = 0  #: Rises whenever a chain may have changed.
         self._global_frame, self._odom_frame = global_frame, odom_frame
-        self._drops = drops
+        self._drops, self._detected = drops, detected
         self._edges: dict[str, _Edge] = {}
         self._chains: dict[tuple[str, str], Chain | None] = {}
 
@@ -62,7 +68,7 @@ class TransformBuffer:
 
     def add(self, parent: str, spelling: str, stamp: int, raw: Rigid, static: bool = False) -> None:
         parent, child = parent.lstrip("/"), spelling.lstrip("/")
-        if parent == self._global_frame:
+        if parent == self._global_frame or (child in self._detected and not static):
             return
         value = validated(raw)
         if value is None or parent == child or not parent or not child:

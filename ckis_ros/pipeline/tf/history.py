@@ -2,18 +2,25 @@
 
 import math
 from bisect import bisect_left
+from collections import deque
+from typing import NamedTuple
 
 from ckis_ros.geometry.rigid import Rigid, interpolate
+from ckis_ros.pipeline.ordering.clock import CLOCK_JUMP, JUMP_SAMPLES
 from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.results import SECOND
 
 KEPT_SAMPLES = 2048  #: Ten seconds at 200 Hz. Up to twice as many are held between trims.
-CLOCK_JUMP = SECOND  #: A sample further than this behind the newest is not merely out of order.
-JUMP_WITNESSES = 3  #: So many such samples in a row mean that the clock has jumped back.
 HOLD = SECOND // 4  #: How far beyond its ends a history may be stretched, when nothing better will come.
 
 _LONG_GAP = 10 * SECOND
 _TOP_SPEED = 60.0 / SECOND  # Metres a nanosecond. Anything faster is a glitch or a reset.
+_LEVER = 3.0  # Metres. A turn counts as the move of a point this far away, so the top rate is 20 rad/s.
+
+
+class _Sample(NamedTuple):
+    stamp: int
+    value: Rigid
 
 
 class TransformHistory:
@@ -25,8 +32,9 @@ class TransformHistory:
         self.values: list[Rigid] = []
         self.jumps = 0  #: How often its clock has jumped back.
         self._drops = drops
-        self._behind: list[tuple[int, Rigid]] = []
-        self._leap: tuple[int, Rigid] | None = None
+        self._behind: list[_Sample] = []  # Wild, unless enough of them show that the clock has jumped.
+        self._leap: _Sample | None = None  # Held until the next sample.
+        self._resets: deque[range] = deque(maxlen=16)  # The stamps that each recent leap spans.
 
     def add(self, stamp: int, value: Rigid) -> None:
         """Take a valid sample, in any order. One wild stamp or position does no lasting harm."""
@@ -36,30 +44,31 @@ class TransformHistory:
                 self._add_earlier(stamp, value)
                 return
             if self._behind:
-                self._dismiss_witnesses()
+                self._drop_behind()
             if self._leap:
-                self._settle_leap(*self._leap, stamp, value)
+                self._settle_leap(self._leap, stamp, value)
             if _is_leap(values[-1], value, stamp - stamps[-1]):
-                self._leap = stamp, value
+                self._leap = _Sample(stamp, value)
                 return
             if len(stamps) >= 2 * KEPT_SAMPLES:
                 del stamps[:KEPT_SAMPLES], values[:KEPT_SAMPLES]
         stamps.append(stamp)
         values.append(value)
 
-    def _settle_leap(self, leap_stamp: int, leap: Rigid, stamp: int, value: Rigid) -> None:
+    def _settle_leap(self, leap: _Sample, stamp: int, value: Rigid) -> None:
         """A reset stays where it leapt to, and a glitch comes back: the next sample tells which."""
         self._leap = None
-        if stamp > leap_stamp and math.dist(value[:2], leap[:2]) < math.dist(value[:2], self.values[-1][:2]):
-            self.stamps.append(leap_stamp)
-            self.values.append(leap)
+        if stamp > leap.stamp and _distance(value, leap.value) < _distance(value, self.values[-1]):
+            self._resets.append(range(self.stamps[-1], leap.stamp))
+            self.stamps.append(leap.stamp)
+            self.values.append(leap.value)
         else:
             self._drop("invalid_transform", "it leapt away and came back")
 
     def _add_earlier(self, stamp: int, value: Rigid) -> None:
         stamps, values = self.stamps, self.values
         if stamp >= stamps[-1] - CLOCK_JUMP:
-            self._dismiss_witnesses()
+            self._drop_behind()
             i = bisect_left(stamps, stamp)
             if stamps[i] != stamp and not _is_leap(values[i], value, stamps[i] - stamp):
                 stamps.insert(i, stamp)
@@ -70,22 +79,27 @@ class TransformHistory:
             self._drop("wild_stamp", "its stamp is far ahead of the others")
             self.add(stamp, value)
         else:
-            if self._behind and stamp <= self._behind[-1][0]:
-                self._dismiss_witnesses()
-            self._behind.append((stamp, value))
-            if len(self._behind) >= JUMP_WITNESSES:
+            if self._behind and stamp <= self._behind[-1].stamp:
+                self._drop_behind()
+            self._behind.append(_Sample(stamp, value))
+            if len(self._behind) >= JUMP_SAMPLES:
                 stamps[:], values[:] = zip(*self._behind, strict=True)
                 self._behind.clear()
+                self._resets.clear()
                 self._leap = None
                 self.jumps += 1
 
-    def _dismiss_witnesses(self) -> None:
+    def _drop_behind(self) -> None:
         for _ in self._behind:
             self._drop("wild_stamp", "its stamp is far behind the others")
         self._behind.clear()
 
     def _drop(self, cause: str, why: str) -> None:
         self._drops.drop(cause, f"a transform {self.parent} → {self.child}", why)
+
+    def leapt_between(self, first: int, last: int) -> bool:
+        """Whether it was reset between two stamps, so that the poses at them say nothing of motion."""
+        return any(first < reset.stop and reset.start < last for reset in self._resets)
 
     def at(self, stamp: int, stretch: int = 0) -> Rigid | None:
         """The interpolated pose, or None. The newest sample stands for `stretch` nanoseconds more."""
@@ -107,4 +121,12 @@ class TransformHistory:
 
 
 def _is_leap(a: Rigid, b: Rigid, interval: int) -> bool:
-    return math.hypot(a[0] - b[0], a[1] - b[1]) > 1.0 + _TOP_SPEED * interval
+    """The pipeline's one test of whether odometry has leapt: no robot gets from one to the other so soon."""
+    return _distance(a, b) > 1.0 + _TOP_SPEED * interval
+
+
+def _distance(a: Rigid, b: Rigid) -> float:
+    x, y, _, ax, ay, az, aw = a
+    u, v, _, bx, by, bz, bw = b
+    cosine = ax * bx + ay * by + az * bz + aw * bw  # Of half the turn.
+    return math.hypot(x - u, y - v) + 2 * _LEVER * math.sqrt(abs(1.0 - cosine * cosine))

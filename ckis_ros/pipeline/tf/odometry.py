@@ -4,17 +4,17 @@ from typing import Any
 
 from ckis_ros.geometry import rigid, se2
 from ckis_ros.geometry.se2 import Pose
-from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.results import SECOND, nanoseconds
+from ckis_ros.pipeline.spec import ParameterValues
 from ckis_ros.pipeline.tf.buffer import TransformBuffer
 from ckis_ros.pipeline.tf.history import HOLD, TransformHistory
 
 
 class Odometry:
-    """Stamps are nanoseconds."""
+    """The base's pose in the odometry frame over time, in 3-D. Stamps are nanoseconds."""
 
-    def __init__(self, parameters: Parameters, transforms: TransformBuffer, drops: DropLog) -> None:
+    def __init__(self, parameters: ParameterValues, transforms: TransformBuffer, drops: DropLog) -> None:
         self._topic = parameters.odom_topic
         self._frame, self._base = parameters.odom_frame_id, parameters.base_frame_id
         self._transforms, self._drops = transforms, drops
@@ -37,8 +37,8 @@ class Odometry:
         self._child = message.child_frame_id.lstrip("/") or self._base
         self._link.add(nanoseconds(message.header.stamp), value)
 
-    def clock(self) -> TransformHistory | None:
-        """The moving link by whose stamps time is told. None if there is none yet, or odometry is static."""
+    def link(self) -> TransformHistory | None:
+        """The transform that moves as the robot does. None if there is none yet, or odometry is static."""
         if not self._topic and self._version != self._transforms.version:
             chain = self._transforms.chain(self._frame, self._base) or []
             self._link = next((factor for factor, _ in chain if isinstance(factor, TransformHistory)), None)
@@ -46,24 +46,15 @@ class Odometry:
         return self._link
 
     def newest(self) -> int | None:
-        link = self.clock()
+        link = self.link()
         return link.stamps[-1] if link and link.stamps else None
-
-    def now(self) -> int:
-        """The time by which silence is judged, or -1. It trails a sample, as the newest may be wild."""
-        link = self.clock()
-        return link.stamps[-2] if link and len(link.stamps) > 1 else -1
 
     def has_passed(self, stamp: int) -> bool:
         """Whether a stamp is from before the history, so that waiting won't help."""
-        link = self.clock()
+        link = self.link()
         return bool(link and link.stamps and stamp < link.stamps[0] - HOLD)
 
-    def at(self, stamp: int, stretch: int = 0) -> Pose | None:
-        value = self.rigid_at(stamp, stretch)
-        return value and rigid.planar(value)
-
-    def rigid_at(self, stamp: int, stretch: int = 0) -> rigid.Rigid | None:
+    def at(self, stamp: int, stretch: int = 0) -> rigid.Rigid | None:
         """The base's pose, or None. The newest sample stands for `stretch` nanoseconds more."""
         if not self._topic:
             value = self._transforms.lookup(self._frame, self._base, stamp, stretch)
@@ -74,28 +65,25 @@ class Odometry:
                 self._drops.warn(f"No transform {self._child} → {self._base} yet: taking them to coincide")
         return value
 
-    def latest(self) -> Pose | None:
+    def latest(self) -> rigid.Rigid | None:
         newest = self.newest()
         return None if newest is None else self.at(newest, HOLD)
 
-    def motion(self, stamp: int, start: Pose, duration: int) -> Pose:
-        """How the base moves in `duration` from `stamp`, when it is at `start`.
+    def motion(self, stamp: int, start: rigid.Rigid, duration: int) -> Pose:
+        """How the base moves, as seen from above, in `duration` from `stamp`, when it is at `start`.
 
         Nothing waits for this: where odometry ends sooner, the last stretch of that length stands in.
         """
-        if duration < 0:
-            first, last = start, self.at(stamp + duration)
-        elif last := self.at(stamp + duration):
-            first = start
-        else:
+        begin, end, first = stamp, stamp + duration, start
+        last = self.at(end)
+        if last is None and duration > 0:
             end = self.newest() or stamp
-            first, last = self.at(end - duration) or start, start if end == stamp else self.at(end)
-        if last is None:
+            begin = end - duration
+            first, last = self.at(begin) or start, start if end == stamp else self.at(end)
+        link = self.link()
+        if last is None or (link and link.leapt_between(min(begin, end), max(begin, end))):
             return se2.IDENTITY
-        x, y, yaw = motion = se2.between(first, last)
-        seconds = abs(duration) / SECOND
-        plausible = abs(x) + abs(y) < 0.05 + 15.0 * seconds and abs(yaw) < 0.05 + 8.0 * seconds
-        return motion if plausible else se2.IDENTITY  # Otherwise odometry was reset.
+        return se2.between(rigid.planar(first), rigid.planar(last))
 
     def lack(self, stamp: int | None) -> str:
         """Why there is no pose at a stamp, in words that follow "waiting for"."""

@@ -2,9 +2,9 @@
 
 import struct
 
+from ckis_ros.geometry.rigid import from_planar
 from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.pipeline.wire.cdr import Writer
-from ckis_ros.pipeline.wire.poses import spatial
 
 
 def occupancy_grid(stamp: int, frame: str, grid: OccupancyMap) -> bytes:
@@ -13,4 +13,4 @@ def occupancy_grid(stamp: int, frame: str, grid: OccupancyMap) -> bytes:
     writer = (
         Writer().header(stamp, frame).time(stamp).put(4, struct.pack("<fII", grid.resolution, columns, rows))
     )
-    return writer.doubles(*spatial(grid.origin)).rows(grid.cells.reshape(-1)).finish()
+    return writer.doubles(*from_planar(grid.origin)).rows(grid.cells.reshape(-1)).finish()

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ckis_ros.files.landmarks import Position
+from ckis_ros.geometry.rigid import from_planar
 from ckis_ros.geometry.se2 import transform
 from ckis_ros.localization.estimate import Mode, Posterior, Status
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.wire.cdr import Writer
-from ckis_ros.pipeline.wire.poses import spatial
 
 LINE_LIST, SPHERE_LIST, TEXT, TRIANGLE_LIST = 5, 7, 9, 11
 ADD, DELETE = 0, 2
@@ -123,7 +123,7 @@ def _write(writer: Writer, stamp: int, frame: str, marker: _Marker) -> None:
     writer.header(stamp, frame).text(marker.namespace)
     writer.count(marker.number).count(marker.kind).count(action)
     writer.doubles(
-        *spatial((marker.origin[0], marker.origin[1], 0.0)), *(marker.size * axis for axis in used)
+        *from_planar((marker.origin[0], marker.origin[1], 0.0)), *(marker.size * axis for axis in used)
     )
     writer.put(4, struct.pack("<4fiI?", *marker.colour, 0, 0, False))  # color, lifetime, frame_locked
     writer.rows(marker.points).count(0)  # points, colors

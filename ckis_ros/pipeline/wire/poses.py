@@ -1,18 +1,11 @@
 """Messages that hold planar poses. Stamps are in nanoseconds."""
 
-import math
-
 import numpy as np
 
+from ckis_ros.geometry.rigid import Rigid, from_planar
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.wire.cdr import Writer
-
-
-def spatial(pose: Pose) -> tuple[float, ...]:
-    """The seven numbers of a geometry_msgs/Pose or Transform."""
-    x, y, yaw = pose
-    return x, y, 0.0, 0.0, 0.0, math.sin(yaw / 2), math.cos(yaw / 2)
 
 
 def _spatial_rows(poses: Floats, columns: int) -> Floats:
@@ -29,7 +22,7 @@ def pose_with_covariance(stamp: int, frame: str, pose: Pose, covariance: Floats)
     cells = [0.0] * 36
     for row, values in zip((0, 6, 30), covariance.tolist(), strict=True):
         cells[row], cells[row + 1], cells[row + 5] = values
-    return Writer().header(stamp, frame).doubles(*spatial(pose), *cells).finish()
+    return Writer().header(stamp, frame).doubles(*from_planar(pose), *cells).finish()
 
 
 def pose_array(stamp: int, frame: str, poses: Floats) -> bytes:
@@ -44,6 +37,6 @@ def particle_cloud(stamp: int, frame: str, poses: Floats, weights: Floats) -> by
     return Writer().header(stamp, frame).rows(rows).finish()
 
 
-def transform(stamp: int, parent: str, child: str, pose: Pose) -> bytes:
+def transform(stamp: int, parent: str, child: str, value: Rigid) -> bytes:
     """tf2_msgs/TFMessage with one transform."""
-    return Writer().count(1).header(stamp, parent).text(child).doubles(*spatial(pose)).finish()
+    return Writer().count(1).header(stamp, parent).text(child).doubles(*value).finish()

@@ -9,6 +9,8 @@ from ckis_ros.pipeline.wire import markers, poses
 
 
 class Topic(NamedTuple):
+    """One output: its name, its quality of service, and how a result becomes its bytes."""
+
     name: str
     message_type: str
     encode: Callable[[Result, Pipeline], bytes | None]  #: None if the result has nothing for this topic.
@@ -32,23 +34,27 @@ def _pose(result: Result, pipeline: Pipeline) -> bytes | None:
 
 
 def _mean(result: Result, pipeline: Pipeline) -> bytes | None:
-    belief = result.posterior
-    return belief and poses.pose_with_covariance(*_header(result, pipeline), belief.mean, belief.covariance)
+    posterior = result.posterior
+    return posterior and poses.pose_with_covariance(
+        *_header(result, pipeline), posterior.mean, posterior.covariance
+    )
 
 
 def _quantiles(result: Result, pipeline: Pipeline) -> bytes | None:
-    belief = result.posterior
-    return belief and poses.pose_array(*_header(result, pipeline), belief.quantiles)
+    posterior = result.posterior
+    return posterior and poses.pose_array(*_header(result, pipeline), posterior.quantiles)
 
 
 def _cloud(result: Result, pipeline: Pipeline) -> bytes | None:
-    belief = result.posterior
-    return belief and poses.particle_cloud(*_header(result, pipeline), belief.particles, belief.weights)
+    posterior = result.posterior
+    return posterior and poses.particle_cloud(
+        *_header(result, pipeline), posterior.particles, posterior.weights
+    )
 
 
 def _particles(result: Result, pipeline: Pipeline) -> bytes | None:
-    belief = result.posterior
-    return belief and poses.pose_array(*_header(result, pipeline), belief.particles)
+    posterior = result.posterior
+    return posterior and poses.pose_array(*_header(result, pipeline), posterior.particles)
 
 
 def _markers(result: Result, pipeline: Pipeline) -> bytes:

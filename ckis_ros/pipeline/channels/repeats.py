@@ -1,0 +1,101 @@
+"""Notices a driver that repeats its last values under fresh stamps. Stamps are nanoseconds."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from ckis_ros.geometry import rigid
+from ckis_ros.geometry.rigid import Rigid
+from ckis_ros.numerics.arrays import Array
+from ckis_ros.pipeline.inputs.adapter import Move
+
+NEGLIGIBLE = 0.05  #: An `Adapter.expected_change` so small that the old values are as good as new.
+MAX_SENSORS = 4096  #: On one topic.
+_SAMPLE = 256  # Items of an array that are compared first.
+
+
+class Reading(Enum):
+    """How a message's values stand to the last from its sensor."""
+
+    NEW = auto()
+    STILL_TRUE = auto()  #: The same, as they should be: the robot is parked, say.
+    OUTDATED = auto()  #: The same after a move, as from a slow or coarse sensor. They would pull the pose.
+    FROZEN = auto()  #: The same for too long and too far.
+
+
+class _ArrayPayload:
+    """Compares arrays bit for bit, and reads all of one only if a sample of it is unchanged."""
+
+    __slots__ = ("_array", "_sample")
+
+    def __init__(self, array: Array) -> None:
+        self._array = array = array.ravel()
+        self._sample = array[:: array.size // _SAMPLE | 1].tobytes()
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, _ArrayPayload)
+            and self._sample == other._sample
+            and np.array_equal(self._array.view(np.uint8), other._array.view(np.uint8))
+        )
+
+
+@dataclass(slots=True)
+class _Values:
+    """One sensor's latest values, and the robot when they first came."""
+
+    payload: Any
+    stamp: int
+    odom: Rigid
+    map_to_odom: Rigid | None
+    outdated_since: int | None = None
+    frozen: bool = False  #: It stays so until the values change.
+
+
+class RepeatDetector:
+    """Remembers the latest values of each sensor on one topic, and judges a repeat by odometry."""
+
+    def __init__(self) -> None:
+        self._latest: dict[Hashable, _Values] = {}
+
+    def remember(
+        self, sensor: Hashable, payload: Any, stamp: int, odom: Rigid, map_to_odom: Rigid | None
+    ) -> bool:
+        """Take a message's `Adapter.payload`. Returns whether it is new; if not, call `judge_repeat`."""
+        if payload is None:
+            return True
+        if isinstance(payload, np.ndarray):
+            payload = _ArrayPayload(payload)
+        latest = self._latest.get(sensor)
+        if latest and latest.payload == payload:
+            return False
+        if latest is None and len(self._latest) >= MAX_SENSORS:
+            del self._latest[next(iter(self._latest))]
+        if latest is None or stamp >= latest.stamp:
+            self._latest[sensor] = _Values(payload, stamp, odom, map_to_odom)
+        return True
+
+    def judge_repeat(
+        self, sensor: Hashable, stamp: int, odom: Rigid, expected_change: Callable[[Move], float], limit: int
+    ) -> Reading:
+        """Take a repeat. Its sensor is frozen once it has been outdated for `limit`, by a clear margin."""
+        first = self._latest[sensor]
+        if first.frozen:
+            return Reading.FROZEN
+        # The map→odom of that time, so that a repeat can't pull the pose by which it is judged.
+        frame = first.map_to_odom or rigid.IDENTITY
+        start, end = (rigid.planar(rigid.multiply(frame, pose)) for pose in (first.odom, odom))
+        change = expected_change(Move(start, end, on_map=first.map_to_odom is not None))
+        if change <= NEGLIGIBLE:
+            first.outdated_since = None
+            return Reading.STILL_TRUE
+        if first.outdated_since is None:
+            first.outdated_since = stamp
+        first.frozen = change > 1.0 and stamp - first.outdated_since > limit
+        return Reading.FROZEN if first.frozen else Reading.OUTDATED
+
+    def clear(self) -> None:
+        self._latest.clear()

@@ -1,0 +1,163 @@
+"""From one timely message to its result: convert, update, and ask the gate. Stamps are nanoseconds."""
+
+import math
+from collections.abc import Hashable
+from time import thread_time_ns
+from typing import Any, NamedTuple
+
+from ckis_ros.errors import InputError
+from ckis_ros.geometry.rigid import Rigid
+from ckis_ros.localization.sensors.lidar import Scan
+from ckis_ros.pipeline.channels.channel import Channel
+from ckis_ros.pipeline.channels.context import MissingMountError, RobotContext
+from ckis_ros.pipeline.channels.repeats import Reading
+from ckis_ros.pipeline.ordering.clock import Clock
+from ckis_ros.pipeline.ordering.rewind import Update
+from ckis_ros.pipeline.reporting.drops import DropLog
+from ckis_ros.pipeline.reporting.status import Inputs, published_status
+from ckis_ros.pipeline.results import SECOND, Result
+from ckis_ros.pipeline.startup.initializer import Initializer
+
+
+class Entry(NamedTuple):
+    """A message on its way to an update. Entries sort by stamp, and then by arrival."""
+
+    stamp: int
+    arrival: int
+    channel: Channel
+    source: str  #: The input and the sensor on it.
+    identity: Hashable
+    message: Any
+
+
+class MeasurementProcessor:
+    """Turns messages into updates of the Localizer, and those into results."""
+
+    def __init__(
+        self,
+        channels: list[Channel],
+        initializer: Initializer,
+        context: RobotContext,
+        clock: Clock,
+        drops: DropLog,
+    ) -> None:
+        self.results: list[Result] = []  #: Those that the Pipeline has yet to return.
+        self.last: Result | None = None  #: The newest result.
+        self.updates = 0
+        self.usable = 0  #: Updates whose measurement showed that its sensor works.
+        self._channels, self._initializer, self._context = channels, initializer, context
+        self._history, self._gate = initializer.history, initializer.gate
+        self._clock, self._drops = clock, drops
+        self._first_update: int | None = None
+
+    def process(self, entry: Entry, odom: Rigid, stretch: int, began: int) -> bool:
+        """Fuse or drop a message. False if it has to wait for its mount. `began` is a thread CPU time."""
+        stamp, channel, history, gate = entry.stamp, entry.channel, self._history, self._gate
+        if lack := self._initializer.prepare(stamp, odom, channel.input.needs_map):
+            channel.lack = ""
+            self._drops.count(lack.cause, f"the localizer was waiting for {lack.words}", channel.name)
+            self.skip(entry, odom)
+            return True
+        self._context.move_to(channel.name, stamp, odom, stretch)
+        try:
+            measurement = channel.adapter.convert(entry.message, self._context)
+            reading = Reading.NEW if _is_blank(measurement) else self._compare(entry, odom)
+            channel.lack = ""
+        except MissingMountError as error:
+            channel.lack = str(error)
+            return False
+        except Exception as error:
+            if not (isinstance(error, InputError) or channel.is_custom):
+                raise
+            channel.reject(error)
+            measurement, reading = None, Reading.NEW
+        if reading is Reading.FROZEN:
+            channel.mark_frozen(entry.source)
+            self.skip(entry, odom)
+            return True
+        if reading is Reading.OUTDATED:
+            measurement = None
+
+        fresh, on_error = stamp > history.newest, channel.reject if channel.is_custom else None
+        estimate = history.fuse(Update(stamp, entry.identity, odom, measurement, entry.source, on_error))
+        self.updates += 1
+        if self._first_update is None:
+            self._first_update = stamp
+
+        inputs = Inputs.ALIVE
+        told_something = estimate.posterior is None or not math.isnan(estimate.fit)
+        if reading is Reading.OUTDATED or (
+            told_something and not channel.lack and not _is_blank(measurement)
+        ):
+            self.usable += 1
+            channel.mark_alive(entry.source, stamp, self._clock.now, reading)
+        elif not self.is_fed(stamp):
+            inputs = Inputs.UNUSABLE
+        is_newest = stamp == history.newest
+        output = gate.submit(stamp, odom, estimate) if is_newest else gate.review(odom, estimate)
+        result = Result(
+            stamp_ns=stamp,
+            source=channel.name,
+            status=published_status(estimate.status, inputs, output.hold),
+            posterior=estimate.posterior,
+            fit=estimate.fit,
+            pose=output.pose,
+            map_to_odom=output.map_to_odom,
+            odom=odom,
+            measurement=measurement,
+            fresh=fresh,
+            epoch=self._clock.epoch,
+            cpu_us=(thread_time_ns() - began) / 1000,
+        )
+        self.results.append(result)
+        if is_newest:
+            self.last = result
+        return True
+
+    def _compare(self, entry: Entry, odom: Rigid) -> Reading:
+        """Set a message's values beside the last from its sensor."""
+        channel, message = entry.channel, entry.message
+        adapter, repeats = channel.adapter, channel.repeats
+        if repeats.remember(
+            entry.identity, adapter.payload(message), entry.stamp, odom, self._gate.map_to_odom
+        ):
+            return Reading.NEW
+        limit = channel.normal_silence(self._initializer.parameters.sensor_timeout)
+        return repeats.judge_repeat(
+            entry.identity,
+            entry.stamp,
+            odom,
+            lambda move: adapter.expected_change(message, move, self._context),
+            round(limit * SECOND),
+        )
+
+    def skip(self, entry: Entry, odom: Rigid | None) -> None:
+        """Record a stamp at which no update was possible, unless other inputs are keeping the record."""
+        channel, now = entry.channel, self._clock.now
+        if self.is_fed(now, but=channel) or (self.last and entry.stamp <= self.last.stamp_ns):
+            return
+        if channel.input.optional and self._initializer.lacks_map(True):
+            return
+        if channel.has_other_sensor(entry.source, now, self._initializer.parameters.sensor_timeout):
+            return
+        self._gate.skip()
+        self.last = Result(
+            entry.stamp, channel.name, published_status(None), odom=odom, epoch=self._clock.epoch
+        )
+        self.results.append(self.last)
+
+    def is_fed(self, now: int, but: Channel | None = None) -> bool:
+        """Whether any input has given a usable measurement recently, or the first update is recent."""
+        timeout, since = self._initializer.parameters.sensor_timeout, None if but else self._first_update
+        return any(channel.is_alive(now, timeout, since) for channel in self._channels if channel is not but)
+
+    def restart(self) -> None:
+        """Forget every stamp."""
+        self.last = self._first_update = None
+        for channel in self._channels:
+            channel.restart()
+
+
+def _is_blank(measurement: Any) -> bool:
+    """Whether it holds no values. Seeing nothing again and again is not a frozen sensor."""
+    return measurement is None or (isinstance(measurement, Scan) and not measurement.points.size)
