@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ckis_ros.errors import InputError
+from ckis_ros.replay.interrupts import interruptible, stop_if_interrupted
 
 if TYPE_CHECKING:
     from ckis_ros.replay.outcome import Outcome
@@ -64,11 +65,14 @@ class Commands(click.Group):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads only spin on matrices this small.
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
-            return super().invoke(ctx)
+            with interruptible():
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise
         except (InputError, OSError) as error:
             raise click.ClickException(str(error)) from None
+        except MemoryError:
+            raise click.ClickException("there is not enough memory for this map and recording") from None
         except ModuleNotFoundError as error:  # A colcon build brings only what the node needs.
             raise click.ClickException(f"this command needs the Python package {error.name}") from None
         finally:
@@ -114,12 +118,13 @@ def replay(out: Path, write_bag: bool, overwrite: bool, quiet: bool, **options: 
 def demo(out: Path | None, seed: int, write_bag: bool, overwrite: bool, quiet: bool) -> None:
     """Simulate a robot into a bag, and replay it."""
     from ckis_ros.replay import outputs
-    from ckis_ros.replay.demo import default_folder, record_demo
+    from ckis_ros.replay.demo import default_folder, recorded_demo
 
     out = out or default_folder(overwrite)
-    job = record_demo(out, seed, overwrite)
-    click.echo(f"Replaying a simulated drive through a busy office, saved in {job.bag.parent}")
-    _show(outputs.replay(job, out, write_bag=write_bag, overwrite=True, progress=not quiet), out)
+    with recorded_demo(out, seed, overwrite) as job:
+        click.echo(f"Replaying a simulated drive through a busy office, saved in {job.bag.parent}")
+        outcome = outputs.replay(job, out, write_bag=write_bag, overwrite=True, progress=not quiet)
+    _show(outcome, out)
 
 
 @main.command()
@@ -171,6 +176,24 @@ def sweep(
         f"  {trial.run}: {result['failure']}" for trial, result in results if "failure" in result
     ]:
         raise InputError("\n".join([f"{len(failures)} trials failed:", *dict.fromkeys(failures)]))
+
+
+@main.command("compile")
+def compile_code() -> None:
+    """Fill the compile cache, so that the first start is quick.
+
+    Run it after each install or upgrade, on the computer that will run the node.
+    """
+    from ckis_ros.numerics import compile_cache
+    from ckis_ros.pipeline.startup.compiling import STEPS
+
+    for purpose, step in STEPS.items():
+        click.echo(f"Compiling {purpose}")
+        step()
+        stop_if_interrupted()
+        if compile_cache.unsaved:
+            raise InputError("the compile cache cannot be written")
+    click.echo("The compile cache is complete")
 
 
 def _show(outcome: "Outcome", out: Path) -> None:

@@ -52,13 +52,13 @@ def first_pose(
 
 def read_only_install(home: Path) -> list[Row]:
     site = home / "site"
-    shutil.copytree(Path(ckis_ros.__file__).parent, site / "ckis_ros", ignore=shutil.ignore_patterns("*.nb?"))
+    shutil.copytree(Path(ckis_ros.__file__).parent, site / "ckis_ros", ignore=shutil.ignore_patterns("*.nbc"))
     for path in [site, *site.rglob("*")]:
         path.chmod(path.stat().st_mode & ~(stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH))
     environment = {"PYTHONPATH": os.pathsep.join([str(site), *sys.path]), "HOME": str(site)}
     cold, _ = first_pose("frozen", environment, wrapper=UNPRIVILEGED)
     warm, _ = first_pose("thawed", environment, wrapper=UNPRIVILEGED)
-    assert not any(site.rglob("*.nbi")), "the install was written to"
+    assert not any(site.rglob("*.nbc")), "the install was written to"
     return [
         ("First pose, read-only install and home, cold cache", cold, "s", 30),
         ("First pose, read-only install and home, warm cache", warm, "s", 3),
@@ -106,7 +106,7 @@ def exit_time(name: str, number: signal.Signals, cache: Path | None) -> float:
     with Rig(name, ["amcl_pose"]) as rig:
         if cache:
             rig.start(measuring.start_pose(simulation), environment={"NUMBA_CACHE_DIR": str(cache)})
-            rig.wait_for_log("which are compiled")
+            rig.wait_for_log("to be compiled")
         else:
             measuring.bring_up(rig, simulation)
             rig.play(simulation.records(with_map=False))
@@ -123,7 +123,7 @@ def main() -> None:
         "of the process, with the map latched, the initial pose in the parameters and scans at 10 Hz. "
         "They include DDS discovery, for which the loopback profile has each process announce itself every "
         "0.5 s; at Fast DDS's default of 3 s, discovery alone sometimes takes that long. "
-        "With a cold cache a second process compiles the kernels and exits; its memory is not in the RSS."
+        "With a cold cache other processes compile and exit; their memory is not in the RSS."
     )
     rows: list[Row] = []
     with measuring.ros() as home:

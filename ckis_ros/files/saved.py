@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
 import zlib
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -36,6 +39,17 @@ def write_posterior(path: Path, namespace: str, map_key: str, posterior: dict[st
         "posterior": posterior,
     }
     write_atomically(path, json.dumps(document).encode())
+    _clear_leftovers(path)
+
+
+@cache
+def _clear_leftovers(path: Path) -> None:
+    """Once for each file: remove the temporary files of earlier processes that were killed while saving."""
+    temporary = re.compile(re.escape(f".{path.name}.") + r"[a-z0-9_]{8}")  # As mkstemp names them.
+    with suppress(OSError):
+        for other in path.parent.iterdir():
+            if temporary.fullmatch(other.name):
+                other.unlink()
 
 
 def read_posterior(path: Path, namespace: str, map_key: str) -> dict[str, Any] | None:

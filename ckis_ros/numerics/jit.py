@@ -1,39 +1,25 @@
 """How hot loops are compiled: Numba, cached on disk, without the GIL."""
 
-import hashlib
-import re
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 
+from ckis_ros.numerics.compile_cache import CompileCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _njit: Any = numba.njit  # Its stubs leave out the options used here.
-_ROOT = Path(__file__).parents[2]
-_OWN_IMPORT = re.compile(rb"^from (ckis_ros\.[\w.]+) import", re.MULTILINE)
 
 
-@cache
-def _fingerprint(module: str) -> str:
-    """A hash of a module's source and of all that it imports from this package."""
-    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
-    source = path.read_bytes() if path.is_file() else b""
-    imported = "".join(_fingerprint(name.decode()) for name in _OWN_IMPORT.findall(source))
-    return hashlib.sha256(source + imported.encode()).hexdigest()[:10]
-
-
-def _compiler(**options: Any) -> Callable[[Function], Function]:
+def _compiler(cache: bool = False, **options: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
-        # Numba checks only a function's own file, so after an upgrade it would run stale copies of
-        # callees from other files. It names the cache file after __qualname__.
-        function.__qualname__ += "_" + _fingerprint(function.__module__)
         # Without forceinline, a freshly compiled caller and a cached one use differently optimised copies
         # of their callees, and the same seed gives results that differ in the last digits.
-        compile_it = _njit(error_model="numpy", no_cfunc_wrapper=True, forceinline=True, **options)
-        return cast(Function, compile_it(function))
+        dispatcher = _njit(error_model="numpy", no_cfunc_wrapper=True, forceinline=True, **options)(function)
+        if cache:
+            dispatcher._cache = CompileCache(function)  # Where Numba's cache=True puts its own.
+        return cast(Function, dispatcher)
 
     return decorate
 

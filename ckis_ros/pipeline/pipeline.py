@@ -28,7 +28,7 @@ from ckis_ros.pipeline.startup.initial_pose import checked_pose, pose_from_messa
 from ckis_ros.pipeline.startup.initializer import Initializer
 from ckis_ros.pipeline.startup.maps import MapKeeper, grid_from_message
 from ckis_ros.pipeline.startup.saved import PosteriorStore
-from ckis_ros.pipeline.tf.buffer import Transform, TransformBuffer
+from ckis_ros.pipeline.tf.buffer import Transform, TransformBuffer, flatten
 from ckis_ros.pipeline.tf.history import HOLD, TransformHistory
 from ckis_ros.pipeline.tf.odometry import Odometry
 from ckis_ros.pipeline.tf.waypoints import OdometryWaypoints
@@ -123,8 +123,7 @@ class Pipeline:
 
     def on_tf(self, message: Any, static: bool = False) -> list[Result]:
         """Take a tf2_msgs/TFMessage from /tf, or from /tf_static."""
-        self.transforms.add_message(message, static)
-        return self._on_motion()
+        return self.on_transforms(flatten(message), static)
 
     def on_transforms(self, transforms: Iterable[Transform], static: bool = False) -> list[Result]:
         """As `on_tf`, for decoders: each is (parent, child, stamp_ns, (x, y, z, qx, qy, qz, qw)).

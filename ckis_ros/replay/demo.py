@@ -1,11 +1,13 @@
 """A simulated run, saved as a user's recording would be."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 
+from ckis_ros.files.documents import write_atomically
 from ckis_ros.files.maps import write_map
 from ckis_ros.files.tum import write_tum
 from ckis_ros.replay.bags.codec import typestore
@@ -28,21 +30,31 @@ def default_folder(overwrite: bool) -> Path:
     return next(folder for folder in folders if overwrite or (not folder.is_file() and is_vacant(folder)))
 
 
-def record_demo(out: Path, seed: int, overwrite: bool) -> Job:
-    """Simulate a drive through a busy office into a folder in `out`, and return the job that replays it."""
+@contextmanager
+def recorded_demo(out: Path, seed: int, overwrite: bool) -> Iterator[Job]:
+    """Simulate a drive through a busy office into a folder in `out`, and yield the job that replays it.
+
+    If the replay fails or is interrupted, an earlier demo gets its own recording back.
+    """
     check_folder(out, [*FILES, *(f"{INPUT_FOLDER}/{name}" for name in INPUTS)], overwrite)
     world = worlds.office()
     simulation = Simulation(world, drive(world.route, duration=90), (Lidar(crowd=0.15),), seed=seed)
-    with staged(out / INPUT_FOLDER, INPUTS) as staging:
-        save_run(staging, simulation)
     folder, start = out / INPUT_FOLDER, simulation.truth.at(0)
-    return Job(
-        folder / "bag",
-        folder / "map.yaml",
-        initial_pose=start,
-        reference=str(folder / "reference.tum"),
-        seed=seed,
-    )
+    earlier = {name: (folder / name).read_bytes() for name in INPUTS if (folder / name).is_file()}
+    try:
+        with staged(folder, INPUTS) as staging:
+            save_run(staging, simulation)
+        yield Job(
+            folder / "bag",
+            folder / "map.yaml",
+            initial_pose=start,
+            reference=str(folder / "reference.tum"),
+            seed=seed,
+        )
+    except BaseException:
+        for name, content in earlier.items():
+            write_atomically(folder / name, content)
+        raise
 
 
 def save_run(folder: Path, simulation: Simulation, records: Iterable[Record] | None = None) -> None:

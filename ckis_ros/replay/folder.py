@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from ckis_ros.errors import InputError
+from ckis_ros.replay.interrupts import uninterrupted
 
 _STAGING = ".incomplete-"
 
@@ -38,21 +39,22 @@ def staged(folder: Path, names: Sequence[str], stale: Sequence[str] = ()) -> Ite
     """Yield a hidden folder to write `names` in, then move them into `folder` in that order.
 
     The last name marks a complete result: its old copy goes first, and its new one arrives last. The
-    `stale` files of an earlier result are removed. On any error `folder` is left as it was.
+    `stale` files of an earlier result are removed. On any error, or Ctrl-C, `folder` is left as it was.
     """
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     staging = Path(mkdtemp(prefix=_STAGING, dir=folder))
     try:
         yield staging
-        for name in (*reversed(names), *stale):
-            (folder / name).unlink(missing_ok=True)
-        for parent in {Path(name).parent for name in stale} - {Path()}:
-            with suppress(OSError):
-                (folder / parent).rmdir()
-        for name in names:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (staging / name).replace(folder / name)
+        with uninterrupted():
+            for name in (*reversed(names), *stale):
+                (folder / name).unlink(missing_ok=True)
+            for parent in {Path(name).parent for name in stale} - {Path()}:
+                with suppress(OSError):
+                    (folder / parent).rmdir()
+            for name in names:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (staging / name).replace(folder / name)
         for leftover in folder.glob(_STAGING + "*"):
             shutil.rmtree(leftover, ignore_errors=True)
     finally:

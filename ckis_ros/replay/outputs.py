@@ -11,6 +11,7 @@ from ckis_ros.pipeline.results import SECOND, Result
 from ckis_ros.replay import output_bag
 from ckis_ros.replay.bags.bag import Bag
 from ckis_ros.replay.folder import check_folder, is_among, staged
+from ckis_ros.replay.interrupts import interruptible
 from ckis_ros.replay.job import Job
 from ckis_ros.replay.outcome import Outcome
 from ckis_ros.replay.report.page import write_report
@@ -40,6 +41,7 @@ class Tables(Observer):
         self._posterior.write(self._format % row + "\n")
 
 
+@interruptible()
 def replay(
     job: Job, out: Path, *, write_bag: bool = False, overwrite: bool = False, progress: bool = False
 ) -> Outcome:

@@ -21,6 +21,7 @@ from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.pipeline.results import SECOND, Input, Result
 from ckis_ros.replay.bags.bag import Bag, Message
 from ckis_ros.replay.incidents import Incidents
+from ckis_ros.replay.interrupts import interruptible, stop_if_interrupted
 from ckis_ros.replay.job import Job
 from ckis_ros.replay.outcome import Outcome
 from ckis_ros.replay.reference import References
@@ -55,6 +56,7 @@ class Observer:
         """The final result for a stamp, in order of time, with its `posterior_values`."""
 
 
+@interruptible()
 def localize(job: Job, progress: bool = False) -> Outcome:
     """Replay a bag and write nothing. Raises InputError."""
     with Bag(job.bag) as bag:
@@ -91,6 +93,7 @@ class Run:
         motion = {*wiring.tf, wiring.parameters.odom_topic, self._references.topic}
         messages = self.bag.read(routes, wiring.start - MARGIN, wiring.stop + PATIENCE)
         for self.now, topic, message in self._with_bar(messages) if progress else messages:  # noqa: B020
+            stop_if_interrupted()
             if wiring.start <= self.now < wiring.stop or topic in motion:
                 for handler in routes[topic]:
                     if results := handler(message):

@@ -1,32 +1,58 @@
-"""The threads that load kernels, prepare maps, search and save, while the node goes on answering."""
+"""The threads that compile, prepare maps, search and save, while the node goes on answering."""
 
 import gc
-import threading
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
+from typing import Any
 
-from ckis_ros.ros.kernels import load_kernels
+from ckis_ros.localization.warm_up import warm_up_others, warm_up_search, warm_up_tracking
+from ckis_ros.numerics.compile_cache import filled_by
+from ckis_ros.pipeline.startup.compiling import warm_up_compression
+from ckis_ros.ros.compiler import compile_elsewhere
+
+WarmUp = Callable[[], None]
 
 
 class Background(ThreadPoolExecutor):
-    """Starts its jobs once the kernels are ready. No lidar update runs before that, as it needs a map."""
+    """Loads compiled code from the cache, or compiles it, so that no update has to.
+
+    A job waits for the code that tracking needs. A lidar's updates therefore wait too, as they need the map.
+    """
 
     def __init__(self) -> None:
-        self._loaded = threading.Event()
-        super().__init__(3, "background", initializer=self._loaded.wait)  # A map, a search and a save.
-        self._loader = ThreadPoolExecutor(1, "kernels")
-        self._loading = [self._loader.submit(self._load)]
+        super().__init__(3, "background")  # A map, a search and a save.
+        self._loader = ThreadPoolExecutor(1, "compiler")
+        self._loading: dict[WarmUp, Future[None]] = {}
 
-    def load_other_sensors(self) -> None:
-        """Also load the kernels of the sensors that aren't lidars. Until then it is not `ready`."""
-        if len(self._loading) == 1:
-            self._loading.append(self._loader.submit(load_kernels, "others"))
+    def load(self, lidar: bool, others: bool) -> None:
+        """Start on the code for lidars, for other sensors, or both. The search comes last."""
+        for warm_up, wanted in ((warm_up_tracking, lidar), (warm_up_others, others), (warm_up_search, lidar)):
+            if wanted and warm_up not in self._loading:
+                alongside = [] if self._loading else [warm_up_compression]
+                self._loading[warm_up] = self._loader.submit(_load, warm_up, *alongside)
+
+    def has_loaded(self, *warm_ups: WarmUp) -> bool:
+        """Whether none of these is still to come. Raises whatever stopped one from loading."""
+        jobs = (self._loading.get(warm_up) for warm_up in warm_ups)
+        return all(job is None or (job.done() and job.result() is None) for job in jobs)
 
     @property
     def ready(self) -> bool:
-        """Whether the kernels are. Raises whatever stopped them from loading."""
-        return all(job.done() and job.result() is None for job in self._loading)
+        """Whether all that was asked for has loaded. Raises as `has_loaded` does."""
+        return self.has_loaded(*self._loading)
 
-    def _load(self) -> None:
-        load_kernels()
-        gc.freeze()  # Otherwise each full collection pauses to walk through all of Numba.
-        self._loaded.set()
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        needed = [job for warm_up, job in self._loading.items() if warm_up is not warm_up_search]
+
+        def run() -> Any:
+            wait(needed)
+            return function(*args, **kwargs)
+
+        return super().submit(run)
+
+
+def _load(warm_up: WarmUp, *alongside: WarmUp) -> None:
+    with filled_by(partial(compile_elsewhere, warm_up, *alongside)):
+        warm_up()
+    gc.freeze()  # Otherwise each full collection pauses to walk through all of Numba.

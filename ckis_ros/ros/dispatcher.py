@@ -1,4 +1,4 @@
-"""Waits for messages and service calls, and runs their callbacks on one thread.
+"""Waits for messages, and runs their callbacks on one thread.
 
 rclpy's SingleThreadedExecutor rebuilds its wait set in Python for every message, which alone takes
 more CPU than the filter, and Humble has no EventsExecutor. This loop makes the same rcl calls as the
@@ -14,12 +14,12 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any
 
+from rclpy.guard_condition import GuardCondition
 from rclpy.impl.implementation_singleton import rclpy_implementation as rcl
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from rclpy.subscription import Subscription
 
-SERVICE_PERIOD = 0.15  #: Services are most of what a wait costs, so a busy loop watches them only this often.
 OVERLOAD = 0.05  #: Seconds spent on one batch, after which a measurement gives way to a newer one.
 
 
@@ -39,11 +39,12 @@ class _Inlet:
 
 
 class Dispatcher:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, wake: GuardCondition | None = None) -> None:
+        """A wait also ends when `wake` is triggered."""
         self._node = node
+        self._wakers = [wake.handle] if wake else []
         self._inlets: list[_Inlet] = []
-        self._wait_sets: dict[tuple[int, int], Any] = {}
-        self._services_due = 0.0
+        self._wait_sets: dict[int, Any] = {}
 
     def subscribe(
         self,
@@ -79,29 +80,18 @@ class Dispatcher:
     def spin_once(self, timeout: float, eager: bool) -> None:
         """Waits at most `timeout` seconds, then handles all that is queued. If `eager`, no topic is lazy."""
         watched = [inlet.subscription.handle for inlet in self._inlets if eager or not inlet.lazy]
-        services = list(self._node.services) if time.monotonic() >= self._services_due else []
-        wait_set = self._wait_set(len(watched), len(services))
+        wait_set = self._wait_set(len(watched))
         for handle in watched:
             wait_set.add_subscription(handle)
-        for service in services:
-            wait_set.add_service(service.handle)
+        for handle in self._wakers:
+            wait_set.add_guard_condition(handle)
         wait_set.wait(max(0, int(timeout * 1e9)))
+        self._deliver(wait_set.get_ready_entities("subscription"))
 
-        topics = wait_set.get_ready_entities("subscription")
-        self._deliver(topics)
-        if services and (calls := wait_set.get_ready_entities("service")):
-            # One at a time: a lifecycle transition may destroy the others.
-            self._serve(next(service for service in services if service.handle.pointer in calls))
-        elif services and topics:
-            self._services_due = time.monotonic() + SERVICE_PERIOD
-
-    def _wait_set(self, subscriptions: int, services: int) -> Any:
-        """An empty one with room for so many."""
-        size = subscriptions, services
+    def _wait_set(self, size: int) -> Any:
+        """An empty one with room for so many subscriptions."""
         if size not in self._wait_sets:
-            self._wait_sets[size] = rcl.WaitSet(
-                subscriptions, 0, 0, 0, services, 0, self._node.context.handle
-            )
+            self._wait_sets[size] = rcl.WaitSet(size, 1, 0, 0, 0, 0, self._node.context.handle)
         self._wait_sets[size].clear_entities()
         return self._wait_sets[size]
 
@@ -126,19 +116,3 @@ class Dispatcher:
                 on_skip()
             else:
                 callback(data)
-
-    def _serve(self, service: Any) -> None:
-        request, header = service.handle.service_take_request(service.srv_type.Request) or (None, None)
-        if header is None:
-            return
-        try:
-            response = service.callback(request, service.srv_type.Response())
-        except Exception as error:
-            # rclpy's own services raise: for a transition that the state doesn't allow, or the type of a
-            # parameter that doesn't exist. No caller may stop the robot.
-            self._node.get_logger().warning(f"Refused a call to {service.srv_name}: {error!r}")
-            response = service.srv_type.Response()
-        try:
-            service.send_response(response, header)
-        except rcl.RCLError as error:  # The caller has gone.
-            self._node.get_logger().warning(f"Could not answer a call to {service.srv_name}: {error}")

@@ -10,7 +10,9 @@ from ckis_ros.errors import InputError
 from ckis_ros.localization.estimate import Status
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.pipeline.results import Result
+from ckis_ros.pipeline.wire.decode import flat_transforms
 from ckis_ros.pipeline.wire.topics import MARKERS, TOPICS, Topic
+from ckis_ros.ros.faults import Faults
 from ckis_ros.ros.interfaces import load, qos
 
 MARKER_PERIOD = 0.08  #: The least seconds between markers. RViz gains nothing from a faster sensor's rate.
@@ -18,8 +20,8 @@ REDRAW_PERIOD = 1.0
 
 
 class Outputs:
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, node: Node, faults: Faults) -> None:
+        self._node, self._faults = node, faults
         self._publishers: dict[Topic, Publisher] = {}
         self._last = Result(0, "", Status.WAITING, None, math.nan, None, None, None, None, True, 0, 0.0)
         self._drawn = -math.inf
@@ -41,6 +43,8 @@ class Outputs:
                 data := topic.encode(result, pipeline)
             ):
                 publisher.publish(data)
+                if topic.name == "/tf":
+                    self._faults.note_sent(flat_transforms(data))
 
     def redraw(self, pipeline: Pipeline) -> None:
         """While no results come, keeps the status and the landmarks on show."""

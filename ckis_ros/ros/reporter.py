@@ -12,6 +12,7 @@ from std_msgs.msg import String
 from ckis_ros.localization.estimate import Status
 from ckis_ros.pipeline.results import Diagnostics, Level
 from ckis_ros.pipeline.wire.status import diagnostic_array, string
+from ckis_ros.ros.faults import Faults
 from ckis_ros.ros.interfaces import qos
 
 DIAGNOSTICS_PERIOD = 1.0
@@ -19,8 +20,10 @@ LOG_PERIOD, REMINDER_PERIOD = 2.0, 30.0  #: The least seconds between reports of
 
 
 class Reporter:
-    def __init__(self, node: Node, diagnose: Callable[[], Diagnostics], now: Callable[[], int]) -> None:
-        self._node, self._diagnose, self._now = node, diagnose, now
+    def __init__(
+        self, node: Node, diagnose: Callable[[], Diagnostics], faults: Faults, now: Callable[[], int]
+    ) -> None:
+        self._node, self._diagnose, self._faults, self._now = node, diagnose, faults, now
         self._status_publisher = node.create_publisher(String, "localization_status", qos(1, latched=True))
         self._diagnostics_publisher = node.create_publisher(DiagnosticArray, "/diagnostics", qos(10))
         self._status = Status.WAITING
@@ -40,7 +43,8 @@ class Reporter:
         diagnostics = self._diagnose()
         if self._diagnostics_publisher.get_subscription_count():
             name = self._node.get_fully_qualified_name()
-            self._diagnostics_publisher.publish(diagnostic_array(self._now(), name, *diagnostics))
+            report = self._faults.added_to(diagnostics)  # Each has been logged already.
+            self._diagnostics_publisher.publish(diagnostic_array(self._now(), name, *report))
         if log and (changed or (diagnostics.values["missing"] and self._is_due(diagnostics))):
             self._log(diagnostics)
 

@@ -10,19 +10,20 @@ from rclpy.exceptions import InvalidTopicNameException
 from rclpy.expand_topic_name import expand_topic_name
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
-from rclpy.serialization import deserialize_message
 from std_srvs.srv import Empty
 
 from ckis_ros.errors import InputError
 from ckis_ros.files.maps import read_map
+from ckis_ros.localization.warm_up import warm_up_others, warm_up_tracking
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.pipeline.results import Input, Result
-from ckis_ros.pipeline.wire.cdr import PREAMBLE
-from ckis_ros.pipeline.wire.decode import DECODERS, flat_transforms
+from ckis_ros.pipeline.tf.buffer import Transform
 from ckis_ros.pipeline.wire.grids import occupancy_grid
 from ckis_ros.ros.background import Background
+from ckis_ros.ros.decoding import UNDECODABLE, decode_transforms, decoder
 from ckis_ros.ros.dispatcher import Dispatcher
+from ckis_ros.ros.faults import Faults
 from ckis_ros.ros.interfaces import load, qos
 
 MAP, TF = "nav_msgs/msg/OccupancyGrid", "tf2_msgs/msg/TFMessage"
@@ -45,16 +46,17 @@ class Session:
         node: Node,
         dispatcher: Dispatcher,
         background: Background,
+        faults: Faults,
         parameters: Parameters,
         on_result: Callable[[Result], None],
     ) -> None:
         """Raises InputError, and leaves no trace on the node: that takes `connect`."""
         self.active = False
         self._node, self._dispatcher, self._background = node, dispatcher, background
-        self._on_result = on_result
+        self._faults, self._on_result = faults, on_result
         self._log = node.get_logger()
         # Read here, not in the background, so that a bad file fails the transition.
-        self._grid = read_map(parameters.map_file) if parameters.map_file else None
+        self._grid = read_map(parameters.map_file, self._log.warning) if parameters.map_file else None
         self.pipeline = Pipeline(
             parameters.updated({"map_file": ""}),
             background=background,
@@ -62,8 +64,11 @@ class Session:
             namespace=node.get_namespace(),
         )
         self._only_lidars = all(source.needs_map for source in self.pipeline.inputs)
-        if not self._only_lidars:
-            background.load_other_sensors()
+        # Code for a lidar that is optional is not needed until a map comes.
+        self._needed = [warm_up_tracking] * self.pipeline.needs_map + [warm_up_others] * (
+            not self._only_lidars
+        )
+        background.load(lidar=self.pipeline.needs_map, others=not self._only_lidars)
         for source in self.pipeline.inputs:
             load(source.message_type)
             self._check_topic(source.name, source.topic)
@@ -71,6 +76,7 @@ class Session:
         self._check_topic("initial_pose_topic", parameters.initial_pose_topic)
         if parameters.odom_topic:
             self._check_topic("odom_topic", parameters.odom_topic)
+        self._global_frame, self._odom_frame = parameters.global_frame_id, parameters.odom_frame_id
         self._undo: list[Callable[[], Any]] = []
         self._saved = time.monotonic()
 
@@ -83,18 +89,20 @@ class Session:
 
     def connect(self) -> None:
         pipeline, parameters = self.pipeline, self.pipeline.parameters
-        self._subscribe(TF, "/tf_static", partial(pipeline.on_tf, static=True), qos(100, latched=True))
-        self._subscribe(TF, "/tf", pipeline.on_tf, qos(MOTION_DEPTH), self._on_tf_bytes, lazy=True)
+        on_static = partial(self._on_transforms, static=True)
+        self._subscribe(TF, "/tf_static", on_static, qos(100, latched=True), decode_transforms)
+        self._subscribe(TF, "/tf", self._on_transforms, qos(MOTION_DEPTH), decode_transforms, lazy=True)
         if parameters.odom_topic:
             profile = qos(MOTION_DEPTH, reliable=False)
             self._subscribe(ODOMETRY, parameters.odom_topic, pipeline.on_odometry, profile, lazy=True)
         if self._grid:
+            self._expect_map()
             pipeline.set_map(self._grid)
             publisher = self._node.create_publisher(load(MAP), parameters.map_topic, qos(1, latched=True))
             publisher.publish(occupancy_grid(self._dispatcher.now(), parameters.global_frame_id, self._grid))
             self._undo.append(partial(self._node.destroy_publisher, publisher))
         else:
-            self._subscribe(MAP, parameters.map_topic, pipeline.on_map, qos(1, latched=True))
+            self._subscribe(MAP, parameters.map_topic, self._on_map, qos(1, latched=True))
         # A reliable subscription loses no click over Wi-Fi, but AMCL also hears best-effort publishers.
         seen: deque[tuple[int, bytes]] = deque(maxlen=20)
         self._subscribe(POSE, parameters.initial_pose_topic, self._on_initial_pose, qos(10), seen=seen)
@@ -132,21 +140,44 @@ class Session:
         """Call a few times a second."""
         now = time.monotonic()
         simulated = self._node.get_clock().ros_time_is_active and self._dispatcher.now() * 1e-9
-        self.pipeline.tick(simulated or _NO_CLOCK + now)
-        if self.active and (now - self._saved) * self.pipeline.parameters.save_pose_rate >= 1:
-            self._saved = now
-            self.pipeline.save()
+        try:
+            self.pipeline.tick(simulated or _NO_CLOCK + now)
+            if self.active and (now - self._saved) * self.pipeline.parameters.save_pose_rate >= 1:
+                self._saved = now
+                self.pipeline.save()
+        except Exception as error:
+            self._faults.internal_error(error, "preparing a map or saving the pose")
 
-    def _on_tf_bytes(self, data: bytes) -> list[Result]:
-        return self.pipeline.on_transforms(flat_transforms(data))
+    @property
+    def is_compiling(self) -> bool:
+        """Whether code that the first update needs is still being compiled, or loaded from the cache."""
+        return not self._background.has_loaded(*self._needed)
+
+    def _on_transforms(self, transforms: list[Transform], static: bool = False) -> list[Result]:
+        parameters = self.pipeline.parameters
+        for transform in transforms:
+            parent, child, _, _ = transform
+            is_ours_to_send = (
+                child.lstrip("/") == self._odom_frame and parent.lstrip("/") == self._global_frame
+            )
+            if is_ours_to_send and parameters.tf_broadcast and (self.active or static):
+                self._faults.check_sender(transform, static)
+        return self.pipeline.on_transforms(transforms, static)
+
+    def _expect_map(self) -> None:
+        self._background.load(lidar=any(source.needs_map for source in self.pipeline.inputs), others=False)
+
+    def _on_map(self, message: Any) -> None:
+        self._expect_map()
+        self.pipeline.on_map(message)
 
     def _on_measurement(self, source: Input, message: Any) -> list[Result] | None:
         if not self.active:
             return None
-        if self._only_lidars or self._background.ready:
+        if self._only_lidars or not self.is_compiling:
             return self.pipeline.on_measurement(source.name, message)
         self.pipeline.pin_pose()
-        self.pipeline.count_drop("starting", f"a message on {source.topic}", "the kernels are not ready yet")
+        self.pipeline.count_drop("starting", f"a message on {source.topic}", "the filter is not compiled yet")
         return None
 
     def _on_initial_pose(self, message: Any) -> None:
@@ -159,25 +190,25 @@ class Session:
         topic: str,
         handle: Callable[[Any], list[Result] | None],
         profile: QoSProfile,
-        shortcut: Callable[[bytes], list[Result]] | None = None,
+        decode: Callable[[bytes], Any] | None = None,
         **options: Any,
     ) -> None:
-        """`handle` takes a message. A `shortcut` does the same for its little-endian bytes."""
+        """`handle` takes what `decode` makes of the bytes: by default, the message."""
         message_type, what = load(type_name), f"a message on {topic}"
-        deserialize = partial(deserialize_message, message_type=message_type)
-        decode, little_endian = DECODERS.get(type_name, deserialize), PREAMBLE[:2]
+        decode = decode or decoder(type_name)
 
         def receive(data: bytes) -> None:
             try:
-                if data.startswith(little_endian):
-                    results = shortcut(data) if shortcut else handle(decode(data))
-                else:
-                    results = handle(deserialize(data))
-                for result in results or ():
+                try:
+                    message = decode(data)
+                except UNDECODABLE as error:
+                    self.pipeline.count_drop("malformed", what, f"it cannot be decoded ({error})")
+                    return
+                for result in handle(message) or ():
                     if result.fresh and self.active:
                         self._on_result(result)
             except Exception as error:  # One message must not stop the robot.
-                self.pipeline.count_drop("malformed", what, repr(error))
+                self._faults.internal_error(error, f"handling {what}")
 
         subscription = self._dispatcher.subscribe(message_type, topic, receive, profile, **options)
         self._undo.append(partial(self._dispatcher.unsubscribe, subscription))
@@ -188,6 +219,8 @@ class Session:
                 handle(request)
             except InputError as error:  # These services have no field for an error.
                 self._log.error(f"{name}: {error}")
+            except Exception as error:
+                self._faults.internal_error(error, f"answering {name}")
             return response
 
         self._undo.append(

@@ -88,10 +88,11 @@ def test_resuming_reuses_only_what_still_holds(site, tmp_path, monkeypatch):
         yield next(run_trials(*arguments))
         raise KeyboardInterrupt
 
+    earlier = (out / "ranking.csv").read_text()
     with monkeypatch.context() as patch:
         patch.setattr(sweeping, "run_trials", interrupted)
         assert ckis("sweep", "--out", out, "--seeds", 2, "--duration", 2, *arguments)[0] != 0
-    assert not (out / "ranking.csv").exists()
+    assert (out / "ranking.csv").read_text() == earlier
     assert "4 trials, 3 reused" in sweep(out, *arguments)
     next((out / sweeping.RESULTS).iterdir()).write_text('{"version": 1, "upd')
     assert "4 trials, 3 reused" in sweep(out, *arguments)

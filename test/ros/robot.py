@@ -47,6 +47,7 @@ class Robot(Rig):
     def __init__(self, namespace, simulation=None, listen=()):
         super().__init__(namespace, (*ALWAYS_HEARD, *listen))
         self.simulation = simulation or office()
+        self.expects_traceback = False
         self._caller = rclpy.create_node("caller", namespace=namespace)
         self.rewind()
 
@@ -54,7 +55,7 @@ class Robot(Rig):
         self._caller.destroy_node()
         super().__exit__()
         if not failure[0]:
-            assert "Traceback" not in self.log
+            assert self.expects_traceback or "Traceback" not in self.log
 
     def rewind(self, **options):
         self.time = 0.0

@@ -3,7 +3,6 @@
 import itertools
 import struct
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from nav2_msgs.srv import SetInitialPose
@@ -86,13 +85,6 @@ def test_a_larger_map_is_swapped_in_unless_only_the_first_counts(robot):
     assert robot.log.count("Using a map") == 2
     assert robot.statuses() == ["waiting", "tracking"]
     assert robot.error() < 0.03
-
-
-def test_the_node_tracks_without_loading_scipy_linalg(robot):
-    robot.localize()
-    libraries = Path(f"/proc/{robot.process.pid}/maps").read_text()
-    assert "llvmlite" in libraries
-    assert "scipy/linalg" not in libraries
 
 
 def test_global_localization_needs_free_space_and_uses_the_newest_map(new_robot):

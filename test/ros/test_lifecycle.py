@@ -16,7 +16,7 @@ HOLD_KERNELS = """\
 import os, sys, time
 
 def hold(event, arguments):
-    if event == "open" and str(arguments[0]).endswith(".nbi"):
+    if event == "open" and str(arguments[0]).endswith(".nbc"):
         while not os.path.exists(os.path.join(os.path.dirname(__file__), "go")):
             time.sleep(0.05)
 
@@ -97,7 +97,7 @@ def test_the_start_pose_follows_odometry_while_the_kernels_are_not_ready(robot, 
     robot.launch({**start_pose(robot), "pose0": "fix"}, environment={"PYTHONPATH": path})
     robot.connect("/tf", "/scan")
     robot.send_map(wait=False)
-    robot.drive_until(lambda: "kernels are not ready" in robot.log)
+    robot.drive_until(lambda: "not compiled yet" in robot.log)
     robot.drive(4)
     (tmp_path / "go").touch()
     robot.wait_for_log("Using a map")

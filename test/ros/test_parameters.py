@@ -107,7 +107,7 @@ def test_it_runs_without_nav2(robot, tmp_path):
 
 
 def test_it_imports_no_plotting_bag_or_sweep_library():
-    program = "import sys, ckis_ros.ros.node; print(*sys.modules)"
+    program = "import sys, ckis_ros.ros.server; print(*sys.modules)"
     imported = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     ).stdout

@@ -75,8 +75,8 @@ class MapKeeper:
         job, self.job = self.job, None
         try:
             key, field = job.result()
-        except (InputError, MemoryError) as error:
-            self.refuse(str(error) or "there is not enough memory for it")
+        except InputError as error:
+            self.refuse(str(error))
             return None
         if field is None:
             return None
@@ -104,5 +104,11 @@ def _prepare(
     check_geometry(grid.cells.shape[1], grid.cells.shape[0], grid.resolution, "the map")
     for adapter in users:
         adapter.warm_up()
-    key = map_key(grid)
-    return key, None if key == current_key else MapField(grid)
+    try:
+        key = map_key(grid)
+        return key, None if key == current_key else MapField(grid)
+    except MemoryError:
+        rows, columns = grid.cells.shape
+        raise InputError(
+            f"there is not enough memory for a map of {columns} × {rows} cells; crop it, or use larger cells"
+        ) from None

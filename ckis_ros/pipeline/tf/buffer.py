@@ -6,7 +6,7 @@ from typing import Any
 from ckis_ros.geometry.rigid import IDENTITY, Rigid, from_fields, invert, multiply, validated
 from ckis_ros.pipeline.ordering.clock import CLOCK_JUMP
 from ckis_ros.pipeline.reporting.drops import DropLog
-from ckis_ros.pipeline.results import SECOND
+from ckis_ros.pipeline.results import nanoseconds
 from ckis_ros.pipeline.tf.history import TransformHistory
 
 MAX_FRAMES = 10_000
@@ -18,6 +18,19 @@ Transform = tuple[str, str, int, Rigid]
 
 #: Factors to multiply: a fixed transform, or a moving link and whether to invert it.
 Chain = list[tuple[Rigid | TransformHistory, bool]]
+
+
+def flatten(message: Any) -> list[Transform]:
+    """The transforms of a tf2_msgs/TFMessage."""
+    return [
+        (
+            item.header.frame_id,
+            item.child_frame_id,
+            nanoseconds(item.header.stamp),
+            from_fields(item.transform.translation, item.transform.rotation),
+        )
+        for item in message.transforms
+    ]
 
 
 class _Edge:
@@ -50,16 +63,6 @@ class TransformBuffer:
         self._drops, self._detected = drops, detected
         self._edges: dict[str, _Edge] = {}
         self._chains: dict[tuple[str, str], Chain | None] = {}
-
-    def add_message(self, message: Any, static: bool = False) -> None:
-        """Take a tf2_msgs/TFMessage."""
-        ignored = () if static else self.ignored
-        for item in message.transforms:
-            if (child := item.child_frame_id) not in ignored:
-                header, transform = item.header, item.transform
-                stamp = header.stamp.sec * SECOND + header.stamp.nanosec
-                value = from_fields(transform.translation, transform.rotation)
-                self.add(header.frame_id, child, stamp, value, static)
 
     def add_all(self, transforms: Iterable[Transform], static: bool = False) -> None:
         for parent, child, stamp, value in transforms:

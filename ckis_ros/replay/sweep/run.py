@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from ckis_ros.errors import InputError
 from ckis_ros.replay.folder import check_folder, staged
+from ckis_ros.replay.interrupts import stop_if_interrupted
 from ckis_ros.replay.outcome import SUMMARY_VERSION
 from ckis_ros.replay.sweep import ranking
 from ckis_ros.replay.sweep.plan import Trial
@@ -43,13 +44,12 @@ def sweep(
     reused = {key: result for key in keys if (result := _stored(out / RESULTS / f"{key}.json"))}
     results |= reused
     (out / RESULTS).mkdir(parents=True, exist_ok=True)
-    for name in reversed(FILES):  # They describe another sweep, which this one's trials don't need.
-        (out / name).unlink(missing_ok=True)
 
     waiting = {key: trial.job for key, trial in zip(keys, trials, strict=True) if key not in results}
     bar = tqdm(total=len(trials), initial=len(results), unit="trial", disable=None if progress else True)
     with bar, closing(run_trials(waiting, workers, scheduler)) as finished:
         for key, result in finished:
+            stop_if_interrupted()
             results[key] = result
             if "failure" not in result:
                 (out / RESULTS / f"{key}.json").write_text(json.dumps(result, indent=2))

@@ -55,4 +55,6 @@ def run_trial(job: Job, key: str) -> Result:
 
 
 def failure(error: BaseException) -> Result:
-    return {"failure": str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"}
+    if isinstance(error, InputError | OSError):
+        return {"failure": str(error)}
+    return {"failure": f"internal error: {type(error).__name__}: {error}"}
