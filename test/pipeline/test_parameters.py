@@ -131,3 +131,22 @@ def test_other_peoples_amcl_files_load(data):
     assert all(not one.warnings() and "max_particles" in one.superseded() for one in loaded.values())
     settings = loaded["neobotix"].settings()
     assert (settings.omnidirectional, settings.alphas) == (True, (0.1, 0.2, 0.1, 0.2, 0.2))
+
+
+def test_belugas_names_are_honoured_superseded_or_explained():
+    spread = {"x": 0.25, "y": 0.5, "yaw": 0.07, "xy": 0.01, "xyaw": 0.02, "yyaw": 0.03}
+    values = {f"initial_pose.covariance_{name}": value for name, value in spread.items()}
+    values |= {"initial_pose_topic": "start", "execution_policy": "par", "point_cloud_topic": "points"}
+    parameters = Parameters(values)
+    assert parameters.initial_covariance().tolist() == [[0.25, 0.01, 0.02], [0.01, 0.5, 0.03], [0.02, 0.03, 0.07]]
+    assert parameters.superseded() == ["execution_policy"]
+    assert ["use cloud0" in warning for warning in parameters.warnings()] == [True]
+
+
+@pytest.mark.parametrize(
+    ("third", "more", "questioned"),
+    [(1.57, {}, True), (-0.4, {}, True), (0, {}, False), (520, {}, False), (1.57, {"datum_heading": 0}, False)],
+)
+def test_a_datum_whose_altitude_looks_like_a_heading_is_questioned(third, more, questioned):
+    warnings = Parameters({"datum": [48, 11, third], **more}).warnings()
+    assert ["datum_heading" in warning for warning in warnings] == [True] * questioned

@@ -102,3 +102,16 @@ def test_a_place_that_cannot_be_written_is_one_warning(tmp_path):
     pipeline.save()
     pipeline.save(wait=True)
     assert ["Cannot save" in warning for warning in pipeline.warnings] == [True]
+
+
+@pytest.mark.parametrize(("speed", "expected"), [(1e-9, 1), (0.8, 5)])
+def test_only_a_robot_that_moves_saves_again(tmp_path, speed, expected):
+    path = tmp_path / "pose"
+    pipeline, records = make({"saved_pose_filepath": path}, namespace="/"), with_start(simulate(5, speed=speed))
+    writes = 0
+    for second in range(5):
+        feed(pipeline, [record for record in records if second <= record.time < second + 1], flush=False)
+        pipeline.save()
+        writes += path.exists()
+        path.unlink(missing_ok=True)
+    assert writes == expected

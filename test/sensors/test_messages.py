@@ -1,11 +1,15 @@
 """Configuration, odd and bad messages, and users' own sensors."""
 
+import copy
+import itertools
 import math
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+from pipeline.driving import LIDAR, simulate
+from pymap3d import enu2geodetic, geodetic2enu
 
 from benchmarks.lidar.trace import against_truth, feed, new_pipeline
 from benchmarks.sensors.scenarios import anchors, landmarks, lap, localize, outdoors, pipeline_for
@@ -14,7 +18,7 @@ from ckis_ros.localization.sensors.base import columns_read
 from ckis_ros.localization.sensors.fitting import fit_guide
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.simulation import messages
-from ckis_ros.simulation.beacons import Detector, PoseSource, Radio, Receiver
+from ckis_ros.simulation.beacons import DATUM, Detector, PoseSource, Radio, Receiver
 from ckis_ros.simulation.messages import Message, Record
 
 ROOT = Path(__file__).parents[2]
@@ -140,13 +144,16 @@ def test_the_example_configurations_work(name, sensor):
     assert pipeline.warnings == []
 
 
+def write_the_manuals_files(folder, monkeypatch):
+    manual = (ROOT / "docs/sensors.md").read_text()
+    for name, text in re.findall(r"# file: (\S+)\n(.*?)```", manual, re.DOTALL):
+        (folder / name).write_text(text)
+    monkeypatch.syspath_prepend(folder)
+
+
 @pytest.mark.parametrize("kidnapped", [False, True])
 def test_the_manuals_own_sensor(tmp_path, monkeypatch, kidnapped):
-    for name, text in re.findall(
-        r"# file: (\S+)\n(.*?)```", (ROOT / "docs/sensors.md").read_text(), re.DOTALL
-    ):
-        (tmp_path / name).write_text(text)
-    monkeypatch.syspath_prepend(tmp_path)
+    write_the_manuals_files(tmp_path, monkeypatch)
     pipeline = new_pipeline(Parameters.load(tmp_path / "ceiling_camera.yaml"), 0)
     simulation = outdoors(lap(40).then(lap(5, start=5)) if kidnapped else lap(40))
     rng, sightings = np.random.default_rng(0), []
@@ -188,3 +195,72 @@ def test_a_leap_within_the_stated_error_is_multipath_and_no_kidnapping(axis, deg
     trace, _ = run_edited(Receiver(noise=0.1), leap)
     assert trace.tracking.all()
     assert trace.error.max() < 1.5
+
+
+ODD_NUMBERS = (math.nan, math.inf, -math.inf, 0.0, -1.0, 1e-300, 1e30, 1e300)
+
+
+def numbers_in(message, path=""):
+    """The path of each floating-point field."""
+    if isinstance(message, float):
+        yield path[1:]
+    elif isinstance(message, Message):
+        for name, part in vars(message).items():
+            yield from numbers_in(part, f"{path}.{name}")
+    elif isinstance(message, list | np.ndarray):
+        for index in sorted({0, 1, 4, 6, 35} & set(range(len(message)))):
+            yield from numbers_in(message[index], f"{path}.{index}")
+
+
+@pytest.mark.parametrize("sensor", [RADIO, DETECTOR, Receiver(), PoseSource(), LIDAR], ids=lambda s: s.topic)
+def test_no_number_in_a_message_raises_or_spoils_the_posterior(sensor):
+    simulation = simulate(1, (sensor,)) if sensor is LIDAR else outdoors(lap(1), sensor)
+    records = list(simulation.records(with_map=sensor is LIDAR))
+    first, second, *_ = (record for record in records if record.topic == sensor.topic)
+    pipeline = pipeline_for(simulation)
+    list(feed(pipeline, [record for record in records if record.topic != sensor.topic]))
+    for count, (path, value) in enumerate(itertools.product(numbers_in(first.message), ODD_NUMBERS)):
+        odd = copy.deepcopy(second if count % 2 else first)
+        assign(path, value)(odd.message)
+        for stamped in getattr(odd.message, "transforms", [odd.message]):
+            stamped.header.stamp = messages.header(count / 1000, "").stamp
+        pipeline.set_pose(simulation.truth.at(0))
+        (result,) = feed(pipeline, [odd])
+        assert np.isfinite(result.posterior.covariance).all(), (path, value)
+    assert "error" not in pipeline.dropped
+
+
+@pytest.mark.parametrize("heading", [0.7, -2.0])
+def test_gnss_on_a_map_that_is_not_east_north(heading):
+    """A receiver that is sure along the map's x axis and unsure across it, in east and north."""
+    turn = np.array([[math.cos(heading), -math.sin(heading)], [math.sin(heading), math.cos(heading)]])
+    simulation = outdoors(lap(3), Receiver())
+    traces = []
+    for rotation, values in [(np.eye(2), {}), (turn, {"datum_heading": heading})]:
+        records = list(simulation.records(with_map=False))
+        for fix in (record.message for record in records if record.topic == "/fix"):
+            east, north = rotation @ geodetic2enu(fix.latitude, fix.longitude, fix.altitude, *DATUM)[:2]
+            fix.latitude, fix.longitude, fix.altitude = enu2geodetic(east, north, 0, *DATUM)
+            fix.position_covariance[[0, 1, 3, 4]] = (rotation @ np.diag([1.0, 9.0]) @ rotation.T).ravel()
+        pipeline = pipeline_for(simulation, **values)
+        pipeline.set_pose(simulation.truth.at(0), np.diag([4.0, 4.0, 0.01]))
+        traces.append(against_truth(simulation, feed(pipeline, records)))
+    np.testing.assert_allclose(traces[1].leader, traces[0].leader, atol=0.01)
+    np.testing.assert_allclose(traces[1].covariance, traces[0].covariance, atol=0.02)
+
+
+def test_the_manuals_adapter_for_a_uwb_driver(tmp_path, monkeypatch):
+    write_the_manuals_files(tmp_path, monkeypatch)
+    places = {str(number): place for number, place in enumerate(anchors().values())}
+    simulation, rng, frames = outdoors(lap(8)), np.random.default_rng(0), []
+    for time in np.arange(0.01, 8, 0.2):
+        tag = *simulation.truth.at(time)[:2], 0
+        nodes = [Message(id=int(n), dis=math.dist(at, tag) + rng.normal(0, 0.1)) for n, at in places.items()]
+        message = Message(header=messages.header(time, ""), nodes=nodes)
+        frames.append(Record(time, "/nlink_linktrack_nodeframe3", "", message))
+    values = Parameters.load(tmp_path / "linktrack.yaml").given
+    pipeline = pipeline_for(simulation, places, **{k: v for k, v in values.items() if k != "landmark_map"})
+    trace = localize(simulation, *frames, pipeline=pipeline)
+    assert (pipeline.updates, pipeline.dropped) == (4 * len(frames), {})
+    assert trace.during(3).tracking.all()
+    assert trace.during(3).rmse < 0.15
