@@ -12,7 +12,7 @@ from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Input
 from ckis_ros.replay.bags import codec
 from ckis_ros.replay.bags.bag import Bag
-from ckis_ros.replay.survey import first_detection
+from ckis_ros.replay.survey import has_detections
 
 
 def last_part(name: str) -> str:
@@ -134,7 +134,7 @@ class Discovery:
         if has_landmarks and not found["landmark"]:
             names = read_landmarks(self.parameters.landmark_map)
             shared = self.named("tf", codec.TRANSFORMS)
-            found["landmark"] = [topic for topic in shared if first_detection(self.bag, topic, names)]
+            found["landmark"] = [topic for topic in shared if has_detections(self.bag, topic, names)]
         kinds = [kind for kind in found if found[kind] and wanted.get(kind)]
         if not has_lidar and not kinds:
             kinds = [kind for kind in found if found[kind]][:1]

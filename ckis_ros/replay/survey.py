@@ -1,6 +1,6 @@
 """A look at the opening of a bag, to learn its frames before anything is replayed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Generator
 from contextlib import closing
 from typing import Any
 
@@ -22,10 +22,10 @@ def first_message(bag: Bag, topic: str, start: int = 0, stop: int = FOREVER) -> 
         return next(((time, message) for time, _, message in messages), None)
 
 
-def first_detection(
+def detections(
     bag: Bag, topic: str, names: Collection[str], start: int = 0, stop: int = FOREVER
-) -> tuple[int, Any] | None:
-    """As `first_message`, for a /tf: only the transforms that lead from a sensor to a named landmark."""
+) -> Generator[tuple[int, Any], None, None]:
+    """Record times and messages of a /tf, cut down to the transforms from a sensor to a named landmark."""
     with closing(bag.read([topic], start, stop)) as messages:
         for time, _, message in messages:
             message.transforms = [
@@ -35,8 +35,18 @@ def first_detection(
                 and stamped.header.frame_id.rpartition("/")[2] not in ("map", "odom")
             ]
             if message.transforms:
-                return time, message
-    return None
+                yield time, message
+
+
+def has_detections(bag: Bag, topic: str, names: Collection[str]) -> bool:
+    """Whether a landmark moves in its parent. One that never does is being displayed, and not detected."""
+    places: dict[str, Any] = {}
+    with closing(detections(bag, topic, names)) as found:
+        return any(
+            places.setdefault(seen.child_frame_id, seen.transform.translation) != seen.transform.translation
+            for _, message in found
+            for seen in message.transforms
+        )
 
 
 class FrameTree:

@@ -21,7 +21,7 @@ from ckis_ros.replay.discovery import Discovery, listing
 from ckis_ros.replay.frames import FrameFinder
 from ckis_ros.replay.job import Job, Mount
 from ckis_ros.replay.sources import job_parameters, typed_names
-from ckis_ros.replay.survey import SURVEY_SECONDS, FrameTree, first_detection, first_message, frame_name
+from ckis_ros.replay.survey import SURVEY_SECONDS, FrameTree, detections, first_message, frame_name
 
 
 @dataclass
@@ -122,7 +122,9 @@ def _first_measurement(
     bag: Bag, source: Input, parameters: Parameters, start: int, stop: int
 ) -> tuple[int, Any] | None:
     if source.kind == "landmark" and is_tf_topic(source.topic) and parameters.landmark_map:
-        return first_detection(bag, source.topic, read_landmarks(parameters.landmark_map), start, stop)
+        names = read_landmarks(parameters.landmark_map)
+        with closing(detections(bag, source.topic, names, start, stop)) as found:
+            return next(found, None)
     return first_message(bag, source.topic, start, stop)
 
 

@@ -9,7 +9,7 @@ from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.lidar import Lidar
-from ckis_ros.simulation.motion import drive
+from ckis_ros.simulation.motion import drive, park
 from ckis_ros.simulation.run import Simulation
 
 LIDAR = Lidar(beams=360)
@@ -24,6 +24,10 @@ def office_map():
 def simulate(duration=6, sensors=(LIDAR,), truth=None, speed=0.8, **more):
     truth = truth or drive(office().route, duration=duration, speed=speed)
     return Simulation(office(), truth, sensors, **{"given_map": office_map(), **more})
+
+
+def parked(duration):
+    return simulate(truth=park(drive(office().route, duration=1).at(0), duration))
 
 
 def with_start(simulation, **options):

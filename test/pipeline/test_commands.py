@@ -5,7 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from pipeline.driving import LIDAR, by_arrival, errors, feed, make, office_map, on, simulate, with_start
+from pipeline.driving import (
+    LIDAR,
+    by_arrival,
+    errors,
+    feed,
+    make,
+    office_map,
+    on,
+    parked,
+    simulate,
+    with_start,
+)
 
 from ckis_ros.localization.localizer import Localizer
 from ckis_ros.localization.maps.occupancy import OccupancyMap
@@ -19,11 +30,13 @@ DURATION = 4
 
 
 def draw_command(rng, time, simulation, exported):
-    """A record that calls a function of the pipeline, and the time from which the command holds, if it says."""
+    """A function of the pipeline, and the stamp from which the command holds, if it has one."""
     near = tuple(np.add(simulation.truth.at(time), rng.normal(0, 0.1, 3)))
     stamped = messages.initial_pose(time - 0.05, near).message
     grid = office_map()
-    moved = OccupancyMap(grid.cells, grid.resolution, (grid.origin[0] + rng.uniform(0.01, 0.05), *grid.origin[1:]))
+    moved = OccupancyMap(
+        grid.cells, grid.resolution, (grid.origin[0] + rng.uniform(0.01, 0.05), *grid.origin[1:])
+    )
     commands = [
         (lambda pipeline: pipeline.on_initial_pose(stamped), nanoseconds(stamped.header.stamp)),
         (lambda pipeline: pipeline.set_pose(near), 0),
@@ -43,7 +56,7 @@ def test_after_any_commands_the_posterior_is_the_in_order_one_less_what_was_drop
     simulation = simulate(DURATION, sensors)
     records = with_start(simulation)
     measured = [record for record in records if record.topic in ("/scan", "/pose")]
-    opening = [record for record in records if record.topic not in ("/scan", "/pose")]  # All the odometry too.
+    opening = [record for record in records if record.topic not in ("/scan", "/pose")]  # And odometry.
     first = make(values)
     feed(first, [record for record in records if record.time < 1])
 
@@ -68,7 +81,10 @@ def test_after_any_commands_the_posterior_is_the_in_order_one_less_what_was_drop
     in_order = make(values)
     feed(in_order, opening)
     for _, _, record in sorted(ordered, key=lambda item: item[:2]):
-        record.message[0](in_order) if record.topic == "command" else feed(in_order, [record], flush=False)
+        if record.topic == "command":
+            record.message[0](in_order)
+        else:
+            feed(in_order, [record], flush=False)
     assert in_order.dropped == {}
     closing = messages.initial_pose(DURATION, simulation.truth.at(DURATION))._replace(topic="/pose")
     if not values:
@@ -125,8 +141,7 @@ def test_an_exception_of_ours_propagates_and_costs_only_its_message(monkeypatch,
 
 
 def test_with_static_odometry_the_measurements_show_a_clock_jump():
-    parked = simulate(3, speed=1e-9)
-    records = [record for record in with_start(parked) if record.topic != "/tf"]
+    records = [record for record in with_start(parked(3)) if record.topic != "/tf"]
     on("/tf_static", records)[0].message.transforms.append(
         messages.transform(0, "odom", "base_footprint", (0, 0, math.pi / 2))
     )

@@ -40,7 +40,9 @@ def test_the_base_stays_on_the_floor_and_keeps_its_tilt():
     for result in results:
         base = rigid.multiply(result.map_to_odom, result.odom)
         assert base[:3] == pytest.approx((*result.pose[:2], 0))
-        assert Rotation.from_quat(base[3:]).as_euler("ZYX") == pytest.approx((result.pose[2], 0.01, -0.02), abs=1e-6)
+        assert Rotation.from_quat(base[3:]).as_euler("ZYX") == pytest.approx(
+            (result.pose[2], 0.01, -0.02), abs=1e-6
+        )
 
 
 @pytest.mark.parametrize(("pitch", "roll"), [(0, 0), (0.2, 0), (-0.3, 0.4)])
@@ -59,7 +61,9 @@ def test_the_levelled_mount_is_exact(robot, pitch, roll):
     ("speed", "reset", "expected"),
     [(1, (0, 0), 0.1), (40, (0, 0), 4.0), (1, (3, 0), 0.0), (1, (0, 2), 0.0)],
 )
-def test_the_motion_during_a_sweep_holds_at_any_speed_but_not_across_a_reset(robot, speed, reset, expected, ahead):
+def test_the_motion_during_a_sweep_holds_at_any_speed_but_not_across_a_reset(
+    robot, speed, reset, expected, ahead
+):
     """With `ahead` samples of odometry past the stamp. The reset falls in the stretch that is used."""
     tf, context = robot
     shift, turn = reset

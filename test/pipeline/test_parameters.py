@@ -138,14 +138,24 @@ def test_belugas_names_are_honoured_superseded_or_explained():
     values = {f"initial_pose.covariance_{name}": value for name, value in spread.items()}
     values |= {"initial_pose_topic": "start", "execution_policy": "par", "point_cloud_topic": "points"}
     parameters = Parameters(values)
-    assert parameters.initial_covariance().tolist() == [[0.25, 0.01, 0.02], [0.01, 0.5, 0.03], [0.02, 0.03, 0.07]]
+    assert parameters.initial_covariance().tolist() == [
+        [0.25, 0.01, 0.02],
+        [0.01, 0.5, 0.03],
+        [0.02, 0.03, 0.07],
+    ]
     assert parameters.superseded() == ["execution_policy"]
     assert ["use cloud0" in warning for warning in parameters.warnings()] == [True]
 
 
 @pytest.mark.parametrize(
     ("third", "more", "questioned"),
-    [(1.57, {}, True), (-0.4, {}, True), (0, {}, False), (520, {}, False), (1.57, {"datum_heading": 0}, False)],
+    [
+        (1.57, {}, True),
+        (-0.4, {}, True),
+        (0, {}, False),
+        (520, {}, False),
+        (1.57, {"datum_heading": 0}, False),
+    ],
 )
 def test_a_datum_whose_altitude_looks_like_a_heading_is_questioned(third, more, questioned):
     warnings = Parameters({"datum": [48, 11, third], **more}).warnings()

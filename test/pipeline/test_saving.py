@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from pipeline.driving import errors, feed, make, office, simulate, with_start
+from pipeline.driving import errors, feed, make, office, parked, simulate, with_start
 
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.motion import drive
@@ -104,10 +104,10 @@ def test_a_place_that_cannot_be_written_is_one_warning(tmp_path):
     assert ["Cannot save" in warning for warning in pipeline.warnings] == [True]
 
 
-@pytest.mark.parametrize(("speed", "expected"), [(1e-9, 1), (0.8, 5)])
-def test_only_a_robot_that_moves_saves_again(tmp_path, speed, expected):
+@pytest.mark.parametrize(("simulation", "expected"), [(parked, 1), (simulate, 5)])
+def test_only_a_robot_that_moves_saves_again(tmp_path, simulation, expected):
     path = tmp_path / "pose"
-    pipeline, records = make({"saved_pose_filepath": path}, namespace="/"), with_start(simulate(5, speed=speed))
+    pipeline, records = make({"saved_pose_filepath": path}, namespace="/"), with_start(simulation(5))
     writes = 0
     for second in range(5):
         feed(pipeline, [record for record in records if second <= record.time < second + 1], flush=False)

@@ -6,12 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from pipeline.driving import LIDAR, simulate
+from pipeline.driving import LIDAR, parked, simulate
 from pipeline.test_inputs import XYZ, as_cloud
 
 from benchmarks.lidar.trace import against_truth, feed
 from benchmarks.sensors.scenarios import anchors, landmarks, lap, outdoors, pipeline_for
-from ckis_ros.simulation import messages
 from ckis_ros.simulation.beacons import Detector, PoseSource, Radio, Receiver
 from ckis_ros.simulation.motion import Trajectory
 
@@ -91,7 +90,9 @@ def test_one_frozen_anchor_leaves_the_others_at_work():
 def circle(radius=3.0, duration=8):
     times = np.arange(0, duration + 0.01, 0.02)
     angles = 0.8 * times / radius
-    return Trajectory(times, np.array([radius * np.cos(angles), radius * np.sin(angles), angles + math.pi / 2]))
+    return Trajectory(
+        times, np.array([radius * np.cos(angles), radius * np.sin(angles), angles + math.pi / 2])
+    )
 
 
 def blank(records):
@@ -115,17 +116,21 @@ def repeated(topic, renew=lambda time: False):
 @pytest.mark.parametrize(
     ("simulation", "edit"),
     [
-        pytest.param(lambda: simulate(6, speed=1e-9), repeated("/scan"), id="parked"),
+        pytest.param(lambda: parked(6), repeated("/scan"), id="parked"),
         pytest.param(
             lambda: outdoors(lap(8, speed=3), Receiver(rate=10, wander=0.3)),
             repeated("/fix", lambda time: time % 1 < 0.1),
             id="republished",
         ),
         pytest.param(
-            lambda: outdoors(lap(8), PoseSource(rate=5, sigmas=(1e3, 1e3, 0.05))), repeated("/pose"), id="compass"
+            lambda: outdoors(lap(8), PoseSource(rate=5, sigmas=(1e3, 1e3, 0.05))),
+            repeated("/pose"),
+            id="compass",
         ),
         pytest.param(
-            lambda: outdoors(circle(), Radio(anchors=anchors(count=1), noise=0.0)), round_ranges, id="circling"
+            lambda: outdoors(circle(), Radio(anchors=anchors(count=1), noise=0.0)),
+            round_ranges,
+            id="circling",
         ),
     ],
 )
