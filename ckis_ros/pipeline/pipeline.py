@@ -22,8 +22,9 @@ from ckis_ros.pipeline.ordering.queue import MIN_WAIT, MeasurementQueue
 from ckis_ros.pipeline.ordering.rewind import RewindBuffer
 from ckis_ros.pipeline.parameters.values import Parameters, needs_restart
 from ckis_ros.pipeline.reporting.drops import DropLog
+from ckis_ros.pipeline.reporting.events import EventLog
 from ckis_ros.pipeline.reporting.health import Health
-from ckis_ros.pipeline.results import Diagnostics, Input, Log, Result, nanoseconds
+from ckis_ros.pipeline.results import Diagnostics, Event, Input, Log, Result, nanoseconds
 from ckis_ros.pipeline.startup.initial_pose import checked_pose, pose_from_message
 from ckis_ros.pipeline.startup.initializer import Initializer
 from ckis_ros.pipeline.startup.maps import MapKeeper, grid_from_message
@@ -93,6 +94,7 @@ class Pipeline:
         context = RobotContext(parameters.base_frame_id, self.transforms, odometry, drops)
         self._processor = processor = MeasurementProcessor(channels, initializer, context, clock, drops)
         self._queue = MeasurementQueue(processor, history, odometry, clock, drops, max_wait)
+        self._events = EventLog()
         self._health = Health(channels, initializer, self._queue, processor, odometry, clock, drops)
 
         if superseded := parameters.superseded():
@@ -169,6 +171,7 @@ class Pipeline:
             given = given._replace(odom=odom, stamp=stamp)
         self._drops.log.info("Setting the pose to ({:.3f}, {:.3f}, {:.3f})".format(*given.pose))
         self._initializer.give(given)
+        self._events.on_given_pose()
         return True
 
     def flush(self) -> list[Result]:
@@ -196,12 +199,15 @@ class Pipeline:
         self._clock.start_epoch()
         self._queue.restart(now)
         self._processor.restart()
+        self._events.on_restart()
         if self._waypoints:
             self._waypoints.clear()
         self._initializer.restart(now, self._odometry.latest())
 
     def _take_results(self) -> list[Result]:
         results, self._processor.results = self._processor.results, []
+        for result in results:
+            self._events.on_result(result)
         return results
 
     def _newest_motion(self) -> int | None:
@@ -219,6 +225,7 @@ class Pipeline:
     def set_pose(self, pose: Pose, covariance: Floats | None = None) -> None:
         """Say where the base is at the next measurement. `covariance` is (3, 3). Raises InputError."""
         self._initializer.give(checked_pose(pose, covariance))
+        self._events.on_given_pose()
 
     def pin_pose(self) -> None:
         """In place of a measurement that is skipped: a pose from `set_pose` holds now, not at the next."""
@@ -308,6 +315,16 @@ class Pipeline:
     def warnings(self) -> list[str]:
         """The warnings logged so far, each once."""
         return list(self._drops.warnings.values())
+
+    @property
+    def events(self) -> list[Event]:
+        """What has gone wrong or come right again, in order of time. A clean run has none."""
+        return list(self._events.events)
+
+    @property
+    def calibration(self) -> dict[str, dict[str, float | None]]:
+        """What the motion has shown of each input's clock and mount, by the input's name."""
+        return {}
 
     def drops_of(self, name: str) -> dict[str, int]:
         """How often one input's data was dropped, by the explanation of each cause."""

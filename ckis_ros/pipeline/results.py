@@ -47,11 +47,24 @@ class Result(NamedTuple):
     fresh: bool = True
     epoch: int = 0  #: How often the clock has jumped back.
     cpu_us: float = 0.0  #: Thread CPU from the decoded message to this result; 0 if no update was made.
+    #: The base by lidar odometry fused with the wheels, in a frame of its own that drifts. None without one.
+    motion: Rigid | None = None
 
     @property
     def stamp(self) -> float:
         """In seconds."""
         return self.stamp_ns / SECOND
+
+
+class Event(NamedTuple):
+    """Something that went wrong, or came right again."""
+
+    stamp_ns: int
+    epoch: int  #: As a Result's.
+    #: "lost", "found", "relocated", "odometry_fault", "sensor_fault" or "map_mismatch". More may be added.
+    kind: str
+    cause: str  #: A sentence.
+    details: dict[str, float | str]  #: Names end in their unit, as the `distance_m` of "relocated" does.
 
 
 class Level(IntEnum):
