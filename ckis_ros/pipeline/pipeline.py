@@ -74,9 +74,10 @@ class Pipeline:
         channels = [Channel(source, parameters, drops) for source in self.inputs]
         self._channels = {channel.name: channel for channel in channels}
         self._background = background
-        detected = {name for channel in channels for name in channel.adapter.tf_detections}
+        #: The child frames on /tf that are detections for some input, and not part of the robot.
+        self.tf_detections = {name for channel in channels for name in channel.adapter.tf_detections}
         self.transforms = TransformBuffer(
-            parameters.global_frame_id, parameters.odom_frame_id, drops, detected
+            parameters.global_frame_id, parameters.odom_frame_id, drops, self.tf_detections
         )
         self._odometry = odometry = Odometry(parameters, self.transforms, drops)
         self._clock = clock = Clock()
@@ -128,7 +129,7 @@ class Pipeline:
         return self.on_transforms(flatten(message), static)
 
     def on_transforms(self, transforms: Iterable[Transform], static: bool = False) -> list[Result]:
-        """As `on_tf`, for decoders: each is (parent, child, stamp_ns, (x, y, z, qx, qy, qz, qw)).
+        """As `on_tf`, for decoders.
 
         On /tf, children in `self.transforms.ignored` need not be decoded.
         """

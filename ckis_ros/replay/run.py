@@ -261,7 +261,7 @@ def _superseded(parameters: Parameters) -> Iterator[str]:
 
 def _changed(parameters: Parameters) -> dict[str, Any]:
     """The values that differ from the defaults and have an effect, other than those listed as inputs."""
-    listed = {"map_file", "scan_topic", *(name for name, _, _ in parameters.input_topics())}
+    listed = {"map_file", "scan_topic", *(given.name for given in parameters.input_topics())}
     return {
         name: str(value) if value in (math.inf, -math.inf) else value  # JSON has no infinity.
         for name, value in parameters.given.items()

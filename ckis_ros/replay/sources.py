@@ -49,8 +49,7 @@ def input_files(job: Job) -> list[Path]:
         files.append(description)
         if description.suffix.lower() in (".yaml", ".yml"):
             files.append(description.parent / str(read_yaml(description, "map").get("image")))
-    for name, kind, _ in parameters.input_topics():
-        if kind == "sensor":
-            files.append(inspect.getsourcefile(load_model(name, parameters.get(f"{name}_model", ""))))
+    for name in (given.name for given in parameters.input_topics() if given.kind == "sensor"):
+        files.append(inspect.getsourcefile(load_model(name, parameters.get(f"{name}_model", ""))))
     paths = (Path(file).expanduser() for file in files if file)
     return [path for path in paths if path.is_file()]

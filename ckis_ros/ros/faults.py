@@ -60,7 +60,7 @@ class Faults:
         self._errors[kind] = message, float("inf") if static else now + RIVAL_HOLD
 
     def _describe_rival(self, transform: Transform, topic: str) -> str:
-        parent, child, _, _ = transform
+        parent, child = transform.parent, transform.child
         frames = f"{parent.lstrip('/')} → {child.lstrip('/')}"
         publishers = self._node.get_publishers_info_by_topic(self._node.resolve_topic_name(topic))
         names = [publisher.node_name for publisher in publishers]

@@ -9,6 +9,7 @@ from rclpy.publisher import Publisher
 from ckis_ros.errors import InputError
 from ckis_ros.localization.estimate import Status
 from ckis_ros.pipeline.pipeline import Pipeline
+from ckis_ros.pipeline.reporting.status import IDLE
 from ckis_ros.pipeline.results import Result
 from ckis_ros.pipeline.wire.decode import flat_transforms
 from ckis_ros.pipeline.wire.topics import MARKERS, TOPICS, Topic
@@ -23,7 +24,7 @@ class Outputs:
     def __init__(self, node: Node, faults: Faults) -> None:
         self._node, self._faults = node, faults
         self._publishers: dict[Topic, Publisher] = {}
-        self._last = Result(0, "", Status.WAITING, None, math.nan, None, None, None, None, True, 0, 0.0)
+        self._last = Result(0, "", IDLE)
         self._drawn = -math.inf
         for topic in TOPICS:
             try:
@@ -49,7 +50,7 @@ class Outputs:
     def redraw(self, pipeline: Pipeline) -> None:
         """While no results come, keeps the status and the landmarks on show."""
         if pipeline.status is Status.WAITING:
-            self._draw(self._last._replace(status=Status.WAITING, stamp_ns=0), pipeline, REDRAW_PERIOD)
+            self._draw(self._last._replace(status=pipeline.status, stamp_ns=0), pipeline, REDRAW_PERIOD)
 
     def _draw(self, result: Result, pipeline: Pipeline, period: float) -> None:
         publisher, now = self._publishers.get(MARKERS), time.monotonic()

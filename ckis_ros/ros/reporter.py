@@ -10,6 +10,7 @@ from rclpy.qos import QoSCompatibility, qos_check_compatible
 from std_msgs.msg import String
 
 from ckis_ros.localization.estimate import Status
+from ckis_ros.pipeline.reporting.status import IDLE
 from ckis_ros.pipeline.results import Diagnostics, Level
 from ckis_ros.pipeline.wire.status import diagnostic_array, string
 from ckis_ros.ros.faults import Faults
@@ -26,7 +27,7 @@ class Reporter:
         self._node, self._diagnose, self._faults, self._now = node, diagnose, faults, now
         self._status_publisher = node.create_publisher(String, "localization_status", qos(1, latched=True))
         self._diagnostics_publisher = node.create_publisher(DiagnosticArray, "/diagnostics", qos(10))
-        self._status = Status.WAITING
+        self._status = IDLE
         self._status_publisher.publish(string(self._status.value))
         self._diagnosed = -math.inf
         # The first report waits a little: most of what is missing at first comes at once.

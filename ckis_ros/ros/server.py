@@ -8,8 +8,8 @@ from rclpy.parameter import Parameter
 
 from ckis_ros.errors import InputError
 from ckis_ros.geometry.rigid import Rigid
-from ckis_ros.localization.estimate import Status
 from ckis_ros.pipeline.parameters.values import Parameters, needs_restart
+from ckis_ros.pipeline.reporting.status import IDLE
 from ckis_ros.pipeline.results import Diagnostics, Level, Result
 from ckis_ros.ros.background import Background
 from ckis_ros.ros.configuration import declare_parameters, requested_changes
@@ -80,7 +80,7 @@ class LocalizationServer:
             if ready and not self._announced:
                 self._announced = True
                 self._log.info("Ready to localize")
-        self._reporter.update(session.pipeline.status if session and session.active else Status.WAITING)
+        self._reporter.update(session.pipeline.status if session and session.active else IDLE)
 
     def _on_result(self, result: Result) -> None:
         if self._session and self._outputs:
@@ -126,7 +126,7 @@ class LocalizationServer:
         if self._session and self._session.active:
             self._session.active = False
             self._log.info("Deactivating")
-            self._reporter.update(Status.WAITING, log=False)
+            self._reporter.update(IDLE, log=False)
             self._session.pipeline.save(wait=True)
 
     def _clean_up(self) -> None:

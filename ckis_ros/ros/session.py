@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.pipeline.results import Input, Result
 from ckis_ros.pipeline.tf.buffer import Transform
+from ckis_ros.pipeline.wire.decode import as_message
 from ckis_ros.pipeline.wire.grids import occupancy_grid
 from ckis_ros.ros.background import Background
 from ckis_ros.ros.decoding import UNDECODABLE, decode_transforms, decoder
@@ -77,6 +78,12 @@ class Session:
         if parameters.odom_topic:
             self._check_topic("odom_topic", parameters.odom_topic)
         self._global_frame, self._odom_frame = parameters.global_frame_id, parameters.odom_frame_id
+        tf = node.resolve_topic_name("/tf")
+        self._on_tf = [
+            source
+            for source in self.pipeline.inputs
+            if source.kind == "landmark" and node.resolve_topic_name(source.topic) == tf
+        ]
         self._undo: list[Callable[[], Any]] = []
         self._saved = time.monotonic()
 
@@ -91,7 +98,9 @@ class Session:
         pipeline, parameters = self.pipeline, self.pipeline.parameters
         on_static = partial(self._on_transforms, static=True)
         self._subscribe(TF, "/tf_static", on_static, qos(100, latched=True), decode_transforms)
-        self._subscribe(TF, "/tf", self._on_transforms, qos(MOTION_DEPTH), decode_transforms, lazy=True)
+        # /tf is read when a measurement needs it, unless it brings measurements itself.
+        on_tf = self._on_detections if self._on_tf else self._on_transforms
+        self._subscribe(TF, "/tf", on_tf, qos(MOTION_DEPTH), decode_transforms, lazy=not self._on_tf)
         if parameters.odom_topic:
             profile = qos(MOTION_DEPTH, reliable=False)
             self._subscribe(ODOMETRY, parameters.odom_topic, pipeline.on_odometry, profile, lazy=True)
@@ -109,7 +118,7 @@ class Session:
         self._subscribe(
             POSE, parameters.initial_pose_topic, self._on_initial_pose, qos(10, False), lazy=True, seen=seen
         )
-        for source in pipeline.inputs:
+        for source in (source for source in pipeline.inputs if source not in self._on_tf):
             profile = qos(BULKY_DEPTH if source.needs_map else SMALL_DEPTH, reliable=False)
             skip = partial(
                 pipeline.count_drop, "overload", f"a message on {source.topic}", "a newer one is waiting"
@@ -156,13 +165,23 @@ class Session:
     def _on_transforms(self, transforms: list[Transform], static: bool = False) -> list[Result]:
         parameters = self.pipeline.parameters
         for transform in transforms:
-            parent, child, _, _ = transform
             is_ours_to_send = (
-                child.lstrip("/") == self._odom_frame and parent.lstrip("/") == self._global_frame
+                transform.child.lstrip("/") == self._odom_frame
+                and transform.parent.lstrip("/") == self._global_frame
             )
             if is_ours_to_send and parameters.tf_broadcast and (self.active or static):
                 self._faults.check_sender(transform, static)
         return self.pipeline.on_transforms(transforms, static)
+
+    def _on_detections(self, transforms: list[Transform]) -> Iterator[Result]:
+        """As `_on_transforms`, where tag detections share /tf."""
+        yield from self._on_transforms(transforms)
+        names = self.pipeline.tf_detections
+        if seen := [transform for transform in transforms if transform.child.lstrip("/") in names]:
+            message = as_message(seen)
+            for source in self._on_tf:
+                if self.pipeline.is_for(source.name, message):
+                    yield from self._on_measurement(source, message) or ()
 
     def _expect_map(self) -> None:
         self._background.load(lidar=any(source.needs_map for source in self.pipeline.inputs), others=False)
@@ -188,7 +207,7 @@ class Session:
         self,
         type_name: str,
         topic: str,
-        handle: Callable[[Any], list[Result] | None],
+        handle: Callable[[Any], Iterable[Result] | None],
         profile: QoSProfile,
         decode: Callable[[bytes], Any] | None = None,
         **options: Any,

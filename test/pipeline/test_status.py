@@ -317,3 +317,13 @@ def test_live_parameters_apply_and_the_others_wait(run):
     last = feed(pipeline, [record for record in run[1] if record.time >= 3])[-1]
     assert last.posterior.quantiles.shape == (1, 3)
     assert pipeline.parameters.base_frame_id == "base_footprint"
+
+
+def test_the_initial_covariance_in_the_parameters_is_honoured(run):
+    records = copy.deepcopy(
+        [record for record in run[1] if record.time < 0.2 and record.topic != "/initialpose"]
+    )
+    on("/scan", records)[0].message.ranges[:] = math.nan
+    values = {"set_initial_pose": True, "initial_pose.covariance_x": 0.5, "initial_pose.covariance_xy": 0.1}
+    covariance = feed(make(values), records)[0].posterior.covariance
+    np.testing.assert_allclose(covariance[:2, :2], [[0.5, 0.1], [0.1, 0.0625]], atol=0.02)

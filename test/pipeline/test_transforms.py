@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation, Slerp
 from ckis_ros.geometry import rigid
 from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.results import SECOND
-from ckis_ros.pipeline.tf.buffer import MAX_FRAMES, PROBATION, TransformBuffer
+from ckis_ros.pipeline.tf.buffer import MAX_FRAMES, PROBATION, Transform, TransformBuffer
 from ckis_ros.pipeline.tf.history import KEPT_SAMPLES
 
 TICK = SECOND // 10
@@ -110,10 +110,10 @@ def test_loops_and_nonsense_are_dropped(tf, drops):
 
 def test_unused_frames_are_ignored_until_they_are_asked_for(tf):
     for step in range(PROBATION + 1):
-        tf.add_all([("base", "/wheel", step * TICK, shift(step / 100))])
+        tf.add_all([Transform("base", "/wheel", step * TICK, shift(step / 100))])
     assert tf.ignored == {"/wheel"}
     assert tf.lookup("base", "wheel", 100 * TICK) is None
-    tf.add_all([("base", "/wheel", 100 * TICK, shift(1))])
+    tf.add_all([Transform("base", "/wheel", 100 * TICK, shift(1))])
     assert tf.lookup("base", "wheel", 100 * TICK) == shift(1)
 
 

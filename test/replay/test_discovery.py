@@ -341,3 +341,10 @@ def test_a_users_own_sensor_with_a_type_that_only_the_bag_defines(options, tmp_p
             bag.write(topic, kind, messages.nanoseconds(time), store.serialize_cdr(message, kind))
     sensor = ("-p", "sensor0:=/notes", "-p", "sensor0_model:=acme_sensor:Notes", "--write-bag")
     assert replay(tmp_path / "bag", tmp_path / "out", *options, *sensor)["warnings"] == ["hello."]
+
+
+def test_belugas_initial_pose_topic(tmp_path):
+    given = messages.initial_pose(0, office().truth.at(0))._replace(topic="/start")
+    bag = save(tmp_path / "bag", [given, *recorded(with_map=True)])
+    options = "-p", "initial_pose_topic:=start", "-p", "auto_relocalize:=false"
+    assert replay(bag, tmp_path / "out", *options)["first_tracking_s"] < 0.2

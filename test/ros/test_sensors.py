@@ -54,6 +54,16 @@ def test_ranges_landmarks_gnss_and_poses_localize_with_no_map(new_robot, tmp_pat
     assert "dropped_malformed" not in values
 
 
+def test_detections_on_tf_localize_and_nothing_else_there_is_dropped(new_robot, tmp_path):
+    robot = new_robot(Simulation(WORLD, TRUTH, (Detector(landmarks=POINTS, reach=50, topic="/tf"),)))
+    rows = (",".join(map(str, (name, *position))) for name, position in POINTS.items())
+    (tmp_path / "points.csv").write_text("\n".join(rows))
+    robot.launch({"landmark0": "/tf", "landmark_map": tmp_path / "points.csv", "use_sim_time": False})
+    values = play_until_all_are_used(robot, robot.simulation.records(with_map=False))
+    assert robot.error() < 0.2
+    assert {name for name in values if name.startswith("dropped_")} <= {"dropped_starting"}
+
+
 def as_cloud(record):
     scan = record.message
     beams = np.flatnonzero(np.isfinite(scan.ranges))

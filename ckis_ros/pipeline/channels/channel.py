@@ -29,12 +29,14 @@ def list_inputs(parameters: Parameters) -> tuple[Input, ...]:
     topics = parameters.input_topics()
     if not topics:
         raise InputError("there is no input: set scan_topic, or one of " + ", ".join(f"{k}0" for k in KINDS))
-    other_kinds = any(kind != "scan" for _, kind, _ in topics)
+    other_kinds = any(given.kind != "scan" for given in topics)
     inputs = []
-    for name, kind, topic in topics:
-        adapter = _adapter_class(name, kind, parameters)
-        optional = other_kinds and name == "scan0" and topic == TABLE["scan_topic"].default
-        inputs.append(Input(name, kind, topic, adapter.message_type, adapter.needs_map, optional))
+    for given in topics:
+        adapter = _adapter_class(given.name, given.kind, parameters)
+        optional = other_kinds and given.name == "scan0" and given.topic == TABLE["scan_topic"].default
+        inputs.append(
+            Input(given.name, given.kind, given.topic, adapter.message_type, adapter.needs_map, optional)
+        )
     return tuple(inputs)
 
 

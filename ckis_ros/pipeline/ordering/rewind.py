@@ -29,6 +29,8 @@ class Update(NamedTuple):
 
 
 class _Step(NamedTuple):
+    """An update that has been made, and the way back to before it."""
+
     update: Update
     snapshot: Any  #: The Localizer's state before it,
     previous: int  #: which held at this stamp.

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,14 @@ from ckis_ros.pipeline.spec import ParameterValues, Spec
 _NUMBERED = re.compile(r"([a-z]+)(0|[1-9]\d{0,2})(?:_(\w+))?")
 _ROS_OWN = re.compile(r"use_sim_time|start_type_description_service|qos_overrides\..*|/?bond_disable.*")
 _USERS_OWN = re.compile(r"sensor\d+_\w+")  # Checked by the user's adapter, once that is loaded.
+
+
+class InputTopic(NamedTuple):
+    """A numbered input that names a topic."""
+
+    name: str  #: Such as "scan0".
+    kind: str  #: Such as "scan".
+    topic: str
 
 
 def spec_for(name: str) -> Spec | None:
@@ -119,11 +127,11 @@ class Parameters(ParameterValues):
     def __len__(self) -> int:
         return len(self._values)
 
-    def input_topics(self) -> list[tuple[str, str, str]]:
-        """The name, kind and topic of each configured input, such as ("scan0", "scan", "/front/scan")."""
+    def input_topics(self) -> list[InputTopic]:
+        """The configured inputs, by kind and then by number."""
         matches = (match for name in self if (match := _NUMBERED.fullmatch(name)) and match[3] is None)
         inputs = sorted((list(KINDS).index(m[1]), int(m[2]), m[0], m[1]) for m in matches if m[1] in KINDS)
-        return [(name, kind, self[name]) for _, _, name, kind in inputs if self[name]]
+        return [InputTopic(name, kind, self[name]) for _, _, name, kind in inputs if self[name]]
 
     def superseded(self) -> list[str]:
         """The parameters that were given but only tune AMCL's own approximations."""

@@ -31,9 +31,10 @@ def checked_pose(pose: Pose, covariance: Floats | None) -> GivenPose:
     if not (np.abs(matrix) < 1e100).all():
         raise InputError("the initial pose's covariance is not finite")
     matrix = (matrix + matrix.T) / 2
+    matrix += np.diag(np.where(matrix.diagonal() == 0, DEFAULT_VARIANCES, 0.0))
     if np.linalg.eigvalsh(matrix)[0] < -1e-6 * max(1.0, np.abs(matrix).max()):
         raise InputError("the initial pose's covariance is not positive semi-definite")
-    matrix += np.diag(np.where(matrix.diagonal() <= 0, DEFAULT_VARIANCES, 0.0))
+    matrix += np.diag(np.where(matrix.diagonal() < 0, DEFAULT_VARIANCES, 0.0))  # Rounding errors.
     return GivenPose((x, y, wrap(yaw)), matrix)
 
 

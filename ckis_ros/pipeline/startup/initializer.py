@@ -36,6 +36,8 @@ class Lack(Enum):
 
 
 class _Resumed(NamedTuple):
+    """A posterior that is trusted only if the robot has not moved since."""
+
     exported: dict[str, Any]
     odom: Rigid  #: When it held.
 

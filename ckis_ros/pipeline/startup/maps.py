@@ -42,6 +42,8 @@ def map_key(grid: OccupancyMap) -> str:
 
 
 class MapKeeper:
+    """Holds the map in use, and the next one while it is being prepared."""
+
     def __init__(
         self, users: list[Adapter], required: bool, background: Executor | None, drops: DropLog
     ) -> None:

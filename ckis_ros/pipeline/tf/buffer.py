@@ -1,7 +1,7 @@
 """A TF buffer."""
 
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ckis_ros.geometry.rigid import IDENTITY, Rigid, from_fields, invert, multiply, validated
 from ckis_ros.pipeline.ordering.clock import CLOCK_JUMP
@@ -13,8 +13,15 @@ MAX_FRAMES = 10_000
 MAX_CHAINS = 256  #: Cached.
 PROBATION = 64  #: A frame on /tf that no lookup has used after this many samples is ignored.
 
-#: Parent frame, child frame, stamp in nanoseconds, and the child's pose in the parent.
-Transform = tuple[str, str, int, Rigid]
+
+class Transform(NamedTuple):
+    """One sample from /tf or /tf_static. The frames are as their message spells them."""
+
+    parent: str
+    child: str
+    stamp: int  #: Nanoseconds.
+    value: Rigid  #: The child's pose in the parent.
+
 
 #: Factors to multiply: a fixed transform, or a moving link and whether to invert it.
 Chain = list[tuple[Rigid | TransformHistory, bool]]
@@ -23,7 +30,7 @@ Chain = list[tuple[Rigid | TransformHistory, bool]]
 def flatten(message: Any) -> list[Transform]:
     """The transforms of a tf2_msgs/TFMessage."""
     return [
-        (
+        Transform(
             item.header.frame_id,
             item.child_frame_id,
             nanoseconds(item.header.stamp),

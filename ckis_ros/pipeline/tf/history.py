@@ -19,6 +19,8 @@ _LEVER = 3.0  # Metres. A turn counts as the move of a point this far away, so t
 
 
 class _Sample(NamedTuple):
+    """A pose that is held back until later ones show whether to believe it."""
+
     stamp: int
     value: Rigid
 

@@ -16,22 +16,30 @@ from ckis_ros.pipeline.tf.buffer import Transform as FlatTransform
 
 
 class Time(NamedTuple):
+    """Stands in for builtin_interfaces/Time."""
+
     sec: int
     nanosec: int
 
 
 class Header(NamedTuple):
+    """Stands in for std_msgs/Header."""
+
     stamp: Time
     frame_id: str
 
 
 class Vector3(NamedTuple):
+    """Stands in for geometry_msgs/Vector3."""
+
     x: float
     y: float
     z: float
 
 
 class Quaternion(NamedTuple):
+    """Stands in for geometry_msgs/Quaternion."""
+
     x: float
     y: float
     z: float
@@ -39,36 +47,50 @@ class Quaternion(NamedTuple):
 
 
 class Transform(NamedTuple):
+    """Stands in for geometry_msgs/Transform."""
+
     translation: Vector3
     rotation: Quaternion
 
 
 class TransformStamped(NamedTuple):
+    """Stands in for geometry_msgs/TransformStamped."""
+
     header: Header
     child_frame_id: str
     transform: Transform
 
 
 class TFMessage(NamedTuple):
+    """Stands in for tf2_msgs/TFMessage."""
+
     transforms: list[TransformStamped]
 
 
 class Pose(NamedTuple):
+    """Stands in for geometry_msgs/Pose."""
+
     position: Vector3
     orientation: Quaternion
 
 
 class PoseWithCovariance(NamedTuple):
+    """Stands in for geometry_msgs/PoseWithCovariance."""
+
     pose: Pose
 
 
 class Odometry(NamedTuple):
+    """Stands in for nav_msgs/Odometry."""
+
     header: Header
     child_frame_id: str
     pose: PoseWithCovariance
 
 
 class LaserScan(NamedTuple):
+    """Stands in for sensor_msgs/LaserScan."""
+
     header: Header
     angle_min: float
     angle_max: float
@@ -103,7 +125,8 @@ def _placement(data: bytes, at: int) -> tuple[FlatTransform, int]:
     stamp, parent, at = _stamp_and_frame(data, at)
     end = at + 4 + _count(data, at)[0]
     start = ((end + 3) & ~7) + 4
-    return (parent, data[at + 4 : end - 1].decode(), stamp, _seven_doubles(data, start)), start + 56
+    child = data[at + 4 : end - 1].decode()
+    return _new(FlatTransform, (parent, child, stamp, _seven_doubles(data, start))), start + 56
 
 
 def _pose(values: tuple[float, ...]) -> tuple[Vector3, Quaternion]:
@@ -120,17 +143,22 @@ def flat_transforms(data: bytes) -> list[FlatTransform]:
 
 
 def tf_message(data: bytes) -> TFMessage:
+    return as_message(flat_transforms(data))
+
+
+def as_message(transforms: list[FlatTransform]) -> TFMessage:
     return TFMessage(
         [
-            TransformStamped(_header(stamp, parent), child, _new(Transform, _pose(values)))
-            for parent, child, stamp, values in flat_transforms(data)
+            TransformStamped(_header(one.stamp, one.parent), one.child, _new(Transform, _pose(one.value)))
+            for one in transforms
         ]
     )
 
 
 def odometry(data: bytes) -> Odometry:
-    (frame, child, stamp, values), _ = _placement(data, 4)
-    return Odometry(_header(stamp, frame), child, PoseWithCovariance(_new(Pose, _pose(values))))
+    placed, _ = _placement(data, 4)
+    pose = PoseWithCovariance(_new(Pose, _pose(placed.value)))
+    return Odometry(_header(placed.stamp, placed.parent), placed.child, pose)
 
 
 def laser_scan(data: bytes) -> LaserScan:

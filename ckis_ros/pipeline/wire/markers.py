@@ -39,6 +39,8 @@ _NO_POINTS = np.empty((0, 3))
 
 
 class _Marker(NamedTuple):
+    """The fields of a visualization_msgs/Marker that vary."""
+
     namespace: str
     kind: int
     size: float
