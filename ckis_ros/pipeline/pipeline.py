@@ -206,6 +206,8 @@ class Pipeline:
         self._initializer.restart(now, self._odometry.latest())
 
     def _take_results(self) -> list[Result]:
+        if not self._processor.results:
+            return []
         results, self._processor.results = self._processor.results, []
         for result in results:
             self._events.on_result(result)

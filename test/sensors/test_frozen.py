@@ -11,6 +11,8 @@ from pipeline.test_inputs import XYZ, as_cloud
 
 from benchmarks.lidar.trace import against_truth, feed
 from benchmarks.sensors.scenarios import anchors, landmarks, lap, outdoors, pipeline_for
+from ckis_ros.geometry.rigid import IDENTITY
+from ckis_ros.pipeline.channels.repeats import RepeatDetector
 from ckis_ros.simulation.beacons import Detector, PoseSource, Radio, Receiver
 from ckis_ros.simulation.motion import Trajectory
 
@@ -147,3 +149,11 @@ def test_scans_with_no_returns_are_not_frozen():
     simulation = simulate(8, (replace(LIDAR, rate=5),))
     _, _, pipeline = run(simulation, blank(simulation.records()))
     assert pipeline.dropped == {}
+
+
+def test_a_large_cloud_that_differs_in_one_byte_is_new():
+    detector, cloud = RepeatDetector(), np.zeros(4_000_000, np.uint8)
+    changed = cloud.copy()
+    changed[1] = 1
+    found = [detector.remember("lidar", data, 0, IDENTITY, None) for data in (cloud, cloud.copy(), changed)]
+    assert found == [True, False, True]

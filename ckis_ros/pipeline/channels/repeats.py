@@ -14,7 +14,8 @@ from ckis_ros.pipeline.inputs.adapter import Move
 
 NEGLIGIBLE = 0.05  #: An `Adapter.expected_change` so small that the old values are as good as new.
 MAX_SENSORS = 4096  #: On one topic.
-_SAMPLE = 256  # Items of an array that are compared first.
+_SMALL = 1 << 15  # Bytes of an array that cost next to nothing to copy, as a scan's do.
+_SAMPLE = 256  # Items of a larger one that are compared first.
 
 
 class Reading(Enum):
@@ -26,7 +27,7 @@ class Reading(Enum):
     FROZEN = auto()  #: The same for too long and too far.
 
 
-class _ArrayPayload:
+class _LargeArray:
     """Compares arrays bit for bit, and reads all of one only if a sample of it is unchanged."""
 
     __slots__ = ("_array", "_sample")
@@ -37,7 +38,7 @@ class _ArrayPayload:
 
     def __eq__(self, other: object) -> bool:
         return (
-            isinstance(other, _ArrayPayload)
+            isinstance(other, _LargeArray)
             and self._sample == other._sample
             and np.array_equal(self._array.view(np.uint8), other._array.view(np.uint8))
         )
@@ -68,7 +69,7 @@ class RepeatDetector:
         if payload is None:
             return True
         if isinstance(payload, np.ndarray):
-            payload = _ArrayPayload(payload)
+            payload = payload.tobytes() if payload.nbytes <= _SMALL else _LargeArray(payload)
         latest = self._latest.get(sensor)
         if latest and latest.payload == payload:
             return False

@@ -113,7 +113,7 @@ class Adapter:
     def payload(self, message: Any) -> Any:
         """The measured values, without the stamp, by which a driver that has frozen is noticed.
 
-        An array, which is not copied, or anything that `==` compares. With None there is no such check.
+        An array, or anything that `==` compares. With None there is no such check.
         """
         return None
 

@@ -96,18 +96,18 @@ class MeasurementProcessor:
         is_newest = stamp == history.newest
         output = gate.submit(stamp, odom, estimate) if is_newest else gate.review(odom, estimate)
         result = Result(
-            stamp_ns=stamp,
-            source=channel.name,
-            status=published_status(estimate.status, inputs, output.hold),
-            posterior=estimate.posterior,
-            fit=estimate.fit,
-            pose=output.pose,
-            map_to_odom=output.map_to_odom,
-            odom=odom,
-            measurement=measurement,
-            fresh=fresh,
-            epoch=self._clock.epoch,
-            cpu_us=(thread_time_ns() - began) / 1000,
+            stamp,
+            channel.name,
+            published_status(estimate.status, inputs, output.hold),
+            estimate.posterior,
+            estimate.fit,
+            output.pose,
+            output.map_to_odom,
+            odom,
+            measurement,
+            fresh,
+            self._clock.epoch,
+            (thread_time_ns() - began) / 1000,
         )
         self.results.append(result)
         if is_newest:

@@ -60,8 +60,10 @@ class MeasurementQueue:
             channel.heard = True
             channel.reject(error)
         for entry in entries:
-            if self.waiting or not self._try(entry, 0, began):
+            if self.waiting:
                 self._enqueue(entry)
+            elif not self._try(entry, 0, began):
+                self.waiting.append(entry)
             began = thread_time_ns() if entry is not entries[-1] else 0
 
     def _enqueue(self, entry: Entry) -> None:
@@ -85,6 +87,8 @@ class MeasurementQueue:
     def release(self, final: bool = False) -> None:
         """Process the waiting messages that can be. If `final`, nothing more will come."""
         newest = self._odometry.newest()
+        if not final and newest is not None and self.waiting and self.waiting[0].stamp > newest:
+            return
         unseen, self.waiting = deque(self.waiting), []
         passed: dict[Channel, int] = {}  # The latest arrival that went through.
         try:
@@ -98,7 +102,7 @@ class MeasurementQueue:
                     self.waiting.append(entry)
         finally:
             self.waiting += unseen
-        if passed and newest is not None:
+        if unseen and passed and newest is not None:
             for entry in unseen:
                 if entry.stamp > newest + CLOCK_JUMP and entry.arrival < passed.get(entry.channel, -1):
                     self.waiting.remove(entry)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ckis_ros.geometry.rigid import IDENTITY, Rigid, from_fields, invert, multiply, validated
 from ckis_ros.pipeline.ordering.clock import CLOCK_JUMP
 from ckis_ros.pipeline.reporting.drops import DropLog
-from ckis_ros.pipeline.results import nanoseconds
+from ckis_ros.pipeline.results import SECOND
 from ckis_ros.pipeline.tf.history import TransformHistory
 
 MAX_FRAMES = 10_000
@@ -29,15 +29,14 @@ Chain = list[tuple[Rigid | TransformHistory, bool]]
 
 def flatten(message: Any) -> list[Transform]:
     """The transforms of a tf2_msgs/TFMessage."""
-    return [
-        Transform(
-            item.header.frame_id,
-            item.child_frame_id,
-            nanoseconds(item.header.stamp),
-            from_fields(item.transform.translation, item.transform.rotation),
-        )
-        for item in message.transforms
-    ]
+    transforms = []
+    for item in message.transforms:
+        header, placement = item.header, item.transform
+        stamp = header.stamp.sec * SECOND + header.stamp.nanosec
+        value = from_fields(placement.translation, placement.rotation)
+        # Three times as fast as calling the class.
+        transforms.append(tuple.__new__(Transform, (header.frame_id, item.child_frame_id, stamp, value)))
+    return transforms
 
 
 class _Edge:
