@@ -6,11 +6,11 @@ import numpy as np
 
 from benchmarks.lidar.options import Options
 from benchmarks.lidar.recordings import recording, scored
-from benchmarks.lidar.scenarios import OFFICE, WAREHOUSE, tour
-from benchmarks.lidar.trace import Trace, localize
 from benchmarks.page import verdict
 from benchmarks.yardstick import yardstick_us
 from ckis_ros.simulation import worlds
+from ckis_ros.simulation.scenarios.lidar import OFFICE, WAREHOUSE, tour
+from ckis_ros.simulation.trace import Trace, localize
 
 #: Position RMSE in cm: the target, then as recorded for default nav2_amcl, tuned nav2_amcl and tuned Beluga.
 FIGURES = {

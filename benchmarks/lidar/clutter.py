@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from benchmarks.lidar import scenarios
 from benchmarks.lidar.options import Options
-from benchmarks.lidar.trace import localize
 from benchmarks.page import verdict
 from ckis_ros.simulation.lidar import Lidar
+from ckis_ros.simulation.scenarios import lidar as scenarios
+from ckis_ros.simulation.trace import localize
 
 CROWD = Lidar(crowd=0.4)
 

@@ -12,14 +12,14 @@ from matplotlib.figure import Figure
 from benchmarks.lidar import bootstrap
 from benchmarks.lidar.options import Options
 from benchmarks.lidar.recordings import recording, scored
-from benchmarks.lidar.scenarios import OFFICE, WAREHOUSE, tour
-from benchmarks.lidar.trace import DEFAULTS, Trace, against_truth, collect, localize, simulated_results
 from benchmarks.yardstick import yardstick_us
 from ckis_ros.core.step import compress_weighted
 from ckis_ros.geometry.rigid import planar
 from ckis_ros.geometry.se2 import between
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Result
+from ckis_ros.simulation.scenarios.lidar import OFFICE, WAREHOUSE, tour
+from ckis_ros.simulation.trace import DEFAULTS, Trace, against_truth, collect, localize, simulated_results
 
 BUDGETS = sorted({0.01, 0.02, 0.04, 0.08, 0.15, 0.3, DEFAULTS.compression_budget})
 WORLDS = {"office": OFFICE, "warehouse": WAREHOUSE}

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from benchmarks.lidar import scenarios
 from benchmarks.lidar.options import Options
 from benchmarks.lidar.recordings import Recording, recording, with_carried_truth
-from benchmarks.lidar.trace import Trace, collect, localize
 from benchmarks.page import trials, verdict
 from benchmarks.yardstick import yardstick_us
 from ckis_ros.localization.estimate import Status
 from ckis_ros.localization.maps.occupancy import FREE, OccupancyMap
 from ckis_ros.pipeline.results import Result
 from ckis_ros.simulation import worlds
+from ckis_ros.simulation.scenarios import lidar as scenarios
+from ckis_ros.simulation.trace import Trace, collect, localize
 
 RIGHT = 0.5  #: Metres from the truth.
 PATIENCE, CONFIRMATION = 25.0, 3.0  #: Metres of driving before a trial fails, and after it has found a pose.

@@ -3,10 +3,10 @@
 import numpy as np
 
 from benchmarks.lidar.options import Options
-from benchmarks.lidar.scenarios import MAPS, MOUNTS, OFFICE, SLOW_SCANS, odd_map, scan_topics, tour
-from benchmarks.lidar.trace import localize
 from benchmarks.page import verdict
 from ckis_ros.simulation.run import Simulation
+from ckis_ros.simulation.scenarios.lidar import MAPS, MOUNTS, OFFICE, SLOW_SCANS, odd_map, scan_topics, tour
+from ckis_ros.simulation.trace import localize
 
 MAX_RMSE, MAX_SLOW_SCAN_RMSE = 1.2, 2.0  # cm
 

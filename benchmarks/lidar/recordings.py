@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.lidar.trace import DEFAULTS, Trace, collect, feed, new_pipeline
 from ckis_ros.files.maps import read_map
 from ckis_ros.files.tum import read_tum
 from ckis_ros.geometry.se2 import between, compose
@@ -19,6 +18,7 @@ from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Result
 from ckis_ros.replay.scoring import MATCH_SECONDS, nearest
 from ckis_ros.simulation.messages import Record
+from ckis_ros.simulation.trace import DEFAULTS, Trace, collect, feed, new_pipeline
 
 NAMES = ("intel", "fr079", "aces", "fr101", "jarvis_complex")
 

@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.lidar.options import Options
-from benchmarks.lidar.scenarios import (
+from benchmarks.page import trials, verdict
+from ckis_ros.simulation.lidar import Lidar
+from ckis_ros.simulation.scenarios.lidar import (
     FAULT_AT,
     FAULTS,
     OFFICE,
@@ -16,9 +18,7 @@ from benchmarks.lidar.scenarios import (
     on_map,
     tour,
 )
-from benchmarks.lidar.trace import Trace, localize
-from benchmarks.page import trials, verdict
-from ckis_ros.simulation.lidar import Lidar
+from ckis_ros.simulation.trace import Trace, localize
 
 WITHIN, DEADLINE, NOTICE = 0.2, 3.0, 1.0
 

@@ -5,11 +5,12 @@ import math
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.lidar import accuracy, scenarios
+from benchmarks.lidar import accuracy
 from benchmarks.lidar.options import Options
 from benchmarks.lidar.recordings import scored
-from benchmarks.lidar.trace import Trace, localize
 from benchmarks.page import verdict
+from ckis_ros.simulation.scenarios import lidar as scenarios
+from ckis_ros.simulation.trace import Trace, localize
 
 LEVELS = (0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975)
 LOW, HIGH = LEVELS.index(0.05), LEVELS.index(0.95)

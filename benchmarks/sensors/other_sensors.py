@@ -6,13 +6,13 @@ import numpy as np
 
 from benchmarks.lidar.recordings import data_folder
 from benchmarks.page import Page, arguments, verdict
-from benchmarks.sensors import scenarios
 from benchmarks.sensors.baselines import PARTICLES, PROCESS_NOISES, Bootstrap, Kalman, Problem
 from benchmarks.sensors.recordings import TARGETS, recording
-from benchmarks.sensors.scenarios import anchors, landmarks, lap, outdoors
 from benchmarks.yardstick import yardstick_us
 from ckis_ros.simulation.beacons import Detector, PoseSource, Radio, Receiver
 from ckis_ros.simulation.odometry import Odometry
+from ckis_ros.simulation.scenarios import sensors as scenarios
+from ckis_ros.simulation.scenarios.sensors import anchors, landmarks, lap, outdoors
 
 COVERAGE, YARDSTICKS = 0.85, 0.5
 

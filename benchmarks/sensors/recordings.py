@@ -8,11 +8,11 @@ from functools import cache
 import numpy as np
 
 from benchmarks.lidar.recordings import data_folder
-from benchmarks.lidar.trace import Trace, collect, feed, new_pipeline
 from ckis_ros.files.tum import read_tum
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Result
 from ckis_ros.simulation.messages import Record
+from ckis_ros.simulation.trace import Trace, collect, feed, new_pipeline
 
 #: The position RMSE to reach, in metres.
 TARGETS = {"plaza1": 0.35, "labyrinth_uwb": 0.065, "woods": 0.03, "berlin_gnss": 28.0}

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.stats import multivariate_normal, norm
 
 from benchmarks.page import Page, arguments, verdict
-from benchmarks.sensors import scenarios
 from ckis_ros.localization.estimate import Posterior
 from ckis_ros.localization.sensors.ranging import radio_extras
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.simulation.beacons import Radio
 from ckis_ros.simulation.motion import park
+from ckis_ros.simulation.scenarios import sensors as scenarios
 
 ROBOT, NOISE, RATE = (3.0, 4.0, 1.0), 0.1, 4.0
 ONE, TWO = {"a": (0.0, 0.0, 0.0)}, {"a": (0.0, 0.0, 0.0), "b": (8.0, 0.0, 0.0)}

@@ -8,7 +8,6 @@ from uuid import uuid4
 
 from rclpy.serialization import serialize_message
 
-from benchmarks.lidar.trace import feed, new_pipeline
 from benchmarks.node import measuring
 from benchmarks.replay.commands import ckis
 from benchmarks.speed.workloads import Workload
@@ -17,6 +16,7 @@ from ckis_ros.files.maps import write_map
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.replay.demo import save_run
 from ckis_ros.simulation import messages
+from ckis_ros.simulation.trace import feed, new_pipeline
 
 
 class Cost(NamedTuple):

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.lidar.scenarios import OFFICE, tour
 from benchmarks.replay.commands import joints
 from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.simulation import messages, worlds
@@ -19,6 +18,7 @@ from ckis_ros.simulation.lidar import Lidar
 from ckis_ros.simulation.messages import Message, Record
 from ckis_ros.simulation.motion import Trajectory, drive
 from ckis_ros.simulation.run import Simulation
+from ckis_ros.simulation.scenarios.lidar import OFFICE, tour
 from ckis_ros.simulation.world import World
 
 

@@ -15,6 +15,8 @@ SPACING = 0.01  #: Metres between the samples of a path.
 WEAVE, WEAVE_LENGTH = 0.04, 5.3  #: A path follower never holds its line exactly.
 INSTANT = 1e-6  #: Seconds that a kidnapping takes.
 
+Facing = Literal["forwards", "backwards", "anywhere"]
+
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
@@ -61,7 +63,7 @@ def drive(
     duration: float | None = None,
     speed: float = 0.8,
     start: float = 0.0,
-    facing: Literal["forwards", "backwards", "anywhere"] = "forwards",
+    facing: Facing = "forwards",
     loop: bool = True,
 ) -> Trajectory:
     """Follow the corners `route` (n, 2) from rest at up to `speed` m/s, slowing for turns.

@@ -20,6 +20,12 @@ from ckis_ros.simulation.world import World
 
 
 class Sensor(Protocol):
+    @property
+    def topic(self) -> str: ...
+
+    @property
+    def frame(self) -> str: ...
+
     def static_transforms(self) -> list[Message]:
         """Where it is mounted, for /tf_static."""
 

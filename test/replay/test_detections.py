@@ -5,10 +5,10 @@ import pytest
 from replay.bag_making import save
 from replay.commands import refusal, replay, trajectory
 
-from benchmarks.sensors.scenarios import anchors, landmarks, lap, outdoors
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.beacons import Detector, Radio
 from ckis_ros.simulation.messages import TF_MESSAGE, Message, Record
+from ckis_ros.simulation.scenarios.sensors import anchors, landmarks, lap, outdoors
 
 
 def on_tf(parent, child):

@@ -5,16 +5,16 @@ import math
 import numpy as np
 import pytest
 
-from benchmarks.lidar import scenarios
 from benchmarks.lidar.global_search import found_after
-from benchmarks.lidar.scenarios import OFFICE, WAREHOUSE, tour
-from benchmarks.lidar.trace import command, localize, simulated_results
 from ckis_ros.geometry.se2 import compose, inverse, transform, wrap
 from ckis_ros.localization.maps.occupancy import FREE
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.lidar import Lidar
+from ckis_ros.simulation.scenarios import lidar as scenarios
+from ckis_ros.simulation.scenarios.lidar import OFFICE, WAREHOUSE, tour
+from ckis_ros.simulation.trace import command, localize, simulated_results
 
 ROOM = worlds.symmetric_room()
 

@@ -5,11 +5,11 @@ from itertools import chain
 
 import pytest
 
-from benchmarks.lidar.scenarios import OFFICE, WAREHOUSE
-from benchmarks.lidar.trace import against_truth, simulated_results
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.motion import drive, park
 from ckis_ros.simulation.run import Simulation
+from ckis_ros.simulation.scenarios.lidar import OFFICE, WAREHOUSE
+from ckis_ros.simulation.trace import against_truth, simulated_results
 
 ARRIVAL = 4.0
 ROOM = worlds.symmetric_room()

@@ -6,9 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.lidar import scenarios
-from benchmarks.lidar.scenarios import FAULT_AT, FAULTS, OFFICE, WAREHOUSE, WRONG_MAPS, on_map, tour
-from benchmarks.lidar.trace import localize
 from ckis_ros.geometry.se2 import compose
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.simulation import messages, worlds
@@ -16,6 +13,9 @@ from ckis_ros.simulation.geometry import box
 from ckis_ros.simulation.lidar import Cover, Lidar
 from ckis_ros.simulation.motion import drive, park
 from ckis_ros.simulation.run import Simulation
+from ckis_ros.simulation.scenarios import lidar as scenarios
+from ckis_ros.simulation.scenarios.lidar import FAULT_AT, FAULTS, OFFICE, WAREHOUSE, WRONG_MAPS, on_map, tour
+from ckis_ros.simulation.trace import localize
 
 
 @pytest.mark.parametrize("seed", range(3))

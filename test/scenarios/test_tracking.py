@@ -5,11 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from benchmarks.lidar import scenarios
 from benchmarks.lidar.accuracy import FIGURES
 from benchmarks.lidar.recordings import Recording, scored
-from benchmarks.lidar.scenarios import OFFICE, WAREHOUSE, tour
-from benchmarks.lidar.trace import DEFAULTS, localize
 from ckis_ros.geometry.se2 import between, compose, wrap
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.simulation import worlds
@@ -17,6 +14,9 @@ from ckis_ros.simulation.lidar import Cover, Lidar
 from ckis_ros.simulation.motion import drive, park
 from ckis_ros.simulation.odometry import Odometry
 from ckis_ros.simulation.run import Simulation
+from ckis_ros.simulation.scenarios import lidar as scenarios
+from ckis_ros.simulation.scenarios.lidar import OFFICE, WAREHOUSE, tour
+from ckis_ros.simulation.trace import DEFAULTS, localize
 
 OMNI = Parameters(robot_model_type="nav2_amcl::OmniMotionModel")
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.lidar.trace import feed, new_pipeline
 from benchmarks.sensors import shapes
 from benchmarks.sensors.recordings import TARGETS, recording
-from benchmarks.sensors.scenarios import anchors, landmarks, lap, localize, outdoors, pipeline_for
 from ckis_ros.simulation.beacons import Detector, PoseSource, Radio, Receiver
 from ckis_ros.simulation.motion import drive, park
 from ckis_ros.simulation.odometry import Odometry, Slip
+from ckis_ros.simulation.scenarios.sensors import anchors, landmarks, lap, localize, outdoors, pipeline_for
+from ckis_ros.simulation.trace import feed, new_pipeline
 
 RADIO = Radio(anchors=anchors(height=2.5), scale=1.07, bias=0.1, mount=(0.3, -0.1, 0.0), height=0.5)
 

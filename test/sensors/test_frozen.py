@@ -9,12 +9,12 @@ import pytest
 from pipeline.driving import LIDAR, parked, simulate
 from pipeline.test_inputs import XYZ, as_cloud
 
-from benchmarks.lidar.trace import against_truth, feed
-from benchmarks.sensors.scenarios import anchors, landmarks, lap, outdoors, pipeline_for
 from ckis_ros.geometry.rigid import IDENTITY
 from ckis_ros.pipeline.channels.repeats import RepeatDetector
 from ckis_ros.simulation.beacons import Detector, PoseSource, Radio, Receiver
 from ckis_ros.simulation.motion import Trajectory
+from ckis_ros.simulation.scenarios.sensors import anchors, landmarks, lap, outdoors, pipeline_for
+from ckis_ros.simulation.trace import against_truth, feed
 
 
 def hold(records, topic, renew):

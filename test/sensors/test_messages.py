@@ -11,8 +11,6 @@ import pytest
 from pipeline.driving import LIDAR, simulate
 from pymap3d import enu2geodetic, geodetic2enu
 
-from benchmarks.lidar.trace import against_truth, feed, new_pipeline
-from benchmarks.sensors.scenarios import anchors, landmarks, lap, localize, outdoors, pipeline_for
 from ckis_ros.errors import InputError
 from ckis_ros.localization.sensors.base import columns_read
 from ckis_ros.localization.sensors.fitting import fit_guide
@@ -20,6 +18,8 @@ from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.beacons import DATUM, Detector, PoseSource, Radio, Receiver
 from ckis_ros.simulation.messages import Message, Record
+from ckis_ros.simulation.scenarios.sensors import anchors, landmarks, lap, localize, outdoors, pipeline_for
+from ckis_ros.simulation.trace import against_truth, feed, new_pipeline
 
 ROOT = Path(__file__).parents[2]
 RADIO, DETECTOR = Radio(anchors=anchors()), Detector(landmarks=landmarks())

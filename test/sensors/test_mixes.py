@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.sensors.scenarios import anchors, landmarks, lap, localize, outdoors
 from ckis_ros.geometry.se2 import compose
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.beacons import Detector, PoseSource, Radio, Receiver
 from ckis_ros.simulation.lidar import Blackout, Lidar
 from ckis_ros.simulation.motion import drive
 from ckis_ros.simulation.run import Simulation
+from ckis_ros.simulation.scenarios.sensors import anchors, landmarks, lap, localize, outdoors
 
 OFFICE, ROOM = worlds.office(), worlds.symmetric_room()
 

@@ -14,9 +14,8 @@ from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.pipeline.results import Result
-from ckis_ros.replay.scoring import CHI2_95
 from ckis_ros.simulation import messages
-from ckis_ros.simulation.messages import Record
+from ckis_ros.simulation.messages import Message, Record
 from ckis_ros.simulation.run import Simulation
 
 DEFAULTS = Parameters()
@@ -43,7 +42,7 @@ class Trace:
     cpu_us: Floats
     truth: Floats  #: (n, 3)
 
-    def __getitem__(self, rows) -> "Trace":
+    def __getitem__(self, rows: Array | slice) -> "Trace":
         return Trace(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def __len__(self) -> int:
@@ -96,7 +95,7 @@ class Trace:
         """Whether the 95% ellipse about the leader holds the truth."""
         dx, dy, _ = (self.leader - self.truth).T
         xx, xy, yy = self.covariance[:, 0, 0], self.covariance[:, 0, 1], self.covariance[:, 1, 1]
-        return yy * dx**2 - 2 * xy * dx * dy + xx * dy**2 <= CHI2_95 * (xx * yy - xy**2)
+        return yy * dx**2 - 2 * xy * dx * dy + xx * dy**2 <= -2 * math.log(0.05) * (xx * yy - xy**2)
 
     @property
     def below_quantiles(self) -> Array:
@@ -120,7 +119,7 @@ class Trace:
 
 def command(time: float, action: Callable[[Pipeline], object]) -> Record:
     """Something to do to the pipeline between messages, as a service call would."""
-    return Record(time, "command", "", action)
+    return Record(time, "command", "", Message(action=action))
 
 
 def feed(pipeline: Pipeline, records: Iterable[Record]) -> Iterator[Result]:
@@ -135,7 +134,7 @@ def feed(pipeline: Pipeline, records: Iterable[Record]) -> Iterator[Result]:
         elif topic == "/initialpose":
             pipeline.on_initial_pose(message)
         elif topic == "command":
-            message(pipeline)
+            message.action(pipeline)
     yield from pipeline.flush()
 
 

@@ -1,4 +1,4 @@
-"""Simulated runs that the benchmarks measure at length, and the scenario tests in brief.
+"""Simulated runs with lidars.
 
 A seed chooses the noise, the odometry's errors, where on its route the robot starts, and how the map's grid
 falls on the walls.
@@ -6,12 +6,14 @@ falls on the walls.
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from ckis_ros.geometry.se2 import Pose
 from ckis_ros.simulation import worlds
 from ckis_ros.simulation.lidar import Blackout, Cover, Lidar
-from ckis_ros.simulation.motion import drive, park
+from ckis_ros.simulation.motion import Facing, drive, park
 from ckis_ros.simulation.odometry import Odometry, Slip
 from ckis_ros.simulation.run import Simulation
 from ckis_ros.simulation.world import World
@@ -28,13 +30,13 @@ def entry(seed: int) -> float:
 
 
 def tour(
-    world: World, seed: int, duration: float, *lidars: Lidar, speed: float = 0.8, facing: str = "forwards"
+    world: World, seed: int, duration: float, *lidars: Lidar, speed: float = 0.8, facing: Facing = "forwards"
 ) -> Simulation:
     truth = drive(world.route, duration, speed, entry(seed), facing)
     return Simulation(world, truth, lidars or (Lidar(),), seed=seed)
 
 
-def on_map(simulation: Simulation, world: World | None = None, **options) -> Simulation:
+def on_map(simulation: Simulation, world: World | None = None, **options: Any) -> Simulation:
     """With a map of another `world`, or one drawn with other `options`."""
     return replace(simulation, given_map=(world or simulation.world).map(seed=simulation.seed, **options))
 
@@ -142,7 +144,7 @@ MOUNTS = {
 }
 
 #: Where the office stands in the map frame, and how its map is drawn.
-MAPS = {
+MAPS: dict[str, tuple[Pose, dict[str, Any]]] = {
     "origin yaw 1 rad": ((3.0, -2.0, 1.0), {"yaw": 1.0}),
     "walls askew to the grid": ((0.0, 0.0, 0.0), {"yaw": -0.4}),
     "UTM coordinates": (UTM, {}),
@@ -165,4 +167,4 @@ def odd_map(name: str, seed: int, duration: float) -> Simulation:
 
 def scan_topics(simulation: Simulation) -> dict[str, str]:
     """The parameters that subscribe to each of its lidars."""
-    return {f"scan{i}": lidar.topic for i, lidar in enumerate(simulation.sensors)}
+    return {f"scan{i}": lidar.topic for i, lidar in enumerate(simulation.sensors) if isinstance(lidar, Lidar)}

@@ -1,36 +1,48 @@
-"""Simulated runs with any mix of sensors. Shared with the tests."""
+"""Simulated runs with any mix of sensors."""
 
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
-from benchmarks.lidar.trace import Trace, against_truth, feed, new_pipeline
+from ckis_ros.geometry.se2 import Pose
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.pipeline import Pipeline
+from ckis_ros.pipeline.results import Result
 from ckis_ros.simulation import worlds
-from ckis_ros.simulation.beacons import DATUM, Detector, PoseSource, Radio, Receiver
+from ckis_ros.simulation.beacons import DATUM, Detector, Points, PoseSource, Radio, Receiver
 from ckis_ros.simulation.lidar import Lidar
+from ckis_ros.simulation.messages import Record
 from ckis_ros.simulation.motion import Trajectory, drive
-from ckis_ros.simulation.run import Simulation
+from ckis_ros.simulation.run import Sensor, Simulation
+from ckis_ros.simulation.trace import Trace, against_truth, feed, new_pipeline
+from ckis_ros.simulation.world import World
 
 #: A loop with turns both ways, in a yard of 20 × 14 m.
 ROUTE = np.array([(2, 2), (18, 2), (18, 7), (11, 7), (11, 12), (2, 12)], float)
 
-_KINDS = {Lidar: "scan", Radio: "range", Detector: "landmark", Receiver: "gnss", PoseSource: "pose"}
+_KINDS: dict[type, str] = {
+    Lidar: "scan",
+    Radio: "range",
+    Detector: "landmark",
+    Receiver: "gnss",
+    PoseSource: "pose",
+}
 
 
-def anchors(size: float = 1.0, height: float = 0.0, count: int = 4) -> dict:
+def anchors(size: float = 1.0, height: float = 0.0, count: int = 4) -> Points:
     """At the corners of the yard, scaled by `size`."""
     corners = [(0, 0), (20, 0), (20, 14), (0, 14)][:count]
     return {f"anchor_{i}": (x * size, y * size, height) for i, (x, y) in enumerate(corners)}
 
 
-def landmarks(count: int = 20) -> dict:
+def landmarks(count: int = 20) -> Points:
     places = np.random.default_rng(1).uniform((0, 0, 0), (20, 14, 2), (count, 3))
-    return {f"tag_{i}": tuple(place) for i, place in enumerate(places.tolist())}
+    return {f"tag_{i}": (x, y, z) for i, (x, y, z) in enumerate(places.tolist())}
 
 
 def lap(duration: float, speed: float = 0.8, size: float = 1.0, start: float = 0.0) -> Trajectory:
@@ -38,17 +50,19 @@ def lap(duration: float, speed: float = 0.8, size: float = 1.0, start: float = 0
 
 
 @cache
-def _no_world():
+def _no_world() -> World:
     return worlds.symmetric_room()  # Only a lidar looks at it.
 
 
-def outdoors(truth: Trajectory, *sensors, **options) -> Simulation:
+def outdoors(truth: Trajectory, *sensors: Sensor, **options: Any) -> Simulation:
     return Simulation(_no_world(), truth, sensors, **options)
 
 
-def pipeline_for(simulation: Simulation, points: dict | None = None, **more) -> Pipeline:
+def pipeline_for(simulation: Simulation, points: Points | None = None, **more: Any) -> Pipeline:
     """With an input for each sensor. The landmark map holds `points`, or else all that the sensors know."""
-    values, numbers, known = {"scan_topic": "", "datum": DATUM}, Counter(), {}
+    values: dict[str, Any] = {"scan_topic": "", "datum": DATUM}
+    numbers: Counter[str] = Counter()
+    known: dict[str, tuple[float, float, float]] = {}
     for sensor in simulation.sensors:
         kind = _KINDS[type(sensor)]
         name = f"{kind}{numbers[kind]}"
@@ -64,12 +78,17 @@ def pipeline_for(simulation: Simulation, points: dict | None = None, **more) -> 
         return new_pipeline(Parameters({**values, **more}), simulation.seed)
 
 
-def results(simulation: Simulation, pipeline: Pipeline, *extra):
+def results(simulation: Simulation, pipeline: Pipeline, *extra: Record) -> Iterator[Result]:
     with_map = any(isinstance(sensor, Lidar) for sensor in simulation.sensors)
     return feed(pipeline, simulation.records(*extra, with_map=with_map))
 
 
-def localize(simulation: Simulation, *extra, start="truth", pipeline: Pipeline | None = None) -> Trace:
+def localize(
+    simulation: Simulation,
+    *extra: Record,
+    start: Pose | Literal["truth"] | None = "truth",
+    pipeline: Pipeline | None = None,
+) -> Trace:
     """`start` is a pose, "truth" or None."""
     pipeline = pipeline or pipeline_for(simulation)
     if start:

@@ -1,0 +1,1 @@
+"""Seeded runs that the benchmarks measure at length, and the tests in brief."""
