@@ -4,35 +4,20 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
+from ckis_ros.geometry.rigid import matrix
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.numerics.arrays import Floats, Singles
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.crowd import Crowd
-from ckis_ros.simulation.geometry import cast
+from ckis_ros.simulation.geometry import box, cast, sides
+from ckis_ros.simulation.lidar_faults import Blackout, Blindness, Cover, Escort, Freeze, Garble, Spell
 from ckis_ros.simulation.messages import Message, Record
-from ckis_ros.simulation.motion import Trajectory
+from ckis_ros.simulation.motion import Pitch, Trajectory
 from ckis_ros.simulation.world import World
-
-
-@dataclass(frozen=True)
-class Cover:
-    """From `at` seconds, something `distance` metres from the lidar hides the first `share` of its beams."""
-
-    at: float
-    duration: float
-    share: float = 1.0
-    distance: float = 0.2
-
-
-@dataclass(frozen=True)
-class Blackout:
-    """From `at` seconds, the lidar sends nothing."""
-
-    at: float
-    duration: float
 
 
 @dataclass(frozen=True)
@@ -47,16 +32,19 @@ class Lidar:
     field_of_view: float = math.tau
     rate: float = 10.0  #: Hz
     phase: float = 0.013  #: Seconds to the first scan, which keeps scans out of step with odometry.
-    scan_duration: float = 0.0  #: Seconds from the first ray, which the stamp names, to the last.
+    scan_duration: float = 0.0  #: Seconds from the first ray to the last.
+    reversed_sweep: bool = False  #: Whether the last beam listed is cast first. `time_increment` doesn't say.
+    stamp_at_end: bool = False  #: Whether the stamp names the last ray cast, and not the first.
     latency: float = 0.01  #: Seconds from the last ray until the message arrives.
     range_min: float = 0.1
     range_max: float = 20.0
     noise: float = 0.015  #: Standard deviation of a range.
     no_return: float = math.inf  #: What a ray reads when it finds nothing; some drivers give 0 or NaN.
+    #: In place of `no_return`: `range_max` plus noise, as simulators give it, and perhaps clipped to that.
+    saturation: Literal["noisy", "clipped"] | None = None
     dropout: float = 0.0  #: The share of rays that are lost at random.
     crowd: float = 0.0  #: The share of rays that people block.
-    covers: tuple[Cover, ...] = ()
-    blackouts: tuple[Blackout, ...] = ()
+    faults: tuple[Spell, ...] = ()
 
     @property
     def angle_min(self) -> float:
@@ -80,31 +68,65 @@ class Lidar:
     ) -> Iterator[tuple[float, Singles]]:
         """The time of each scan's first ray, and its ranges (beams,)."""
         angles = self.angle_min + self.angle_increment * np.arange(self.beams)
-        directions = self.mount[:2, :2] @ np.array([np.cos(angles), np.sin(angles)])
-        delays = np.linspace(0, self.scan_duration, self.beams) if self.scan_duration else 0.0
+        directions = self.mount[:3, :2] @ np.array([np.cos(angles), np.sin(angles)])
+        delays = np.linspace(0, self.scan_duration, self.beams)[:: -1 if self.reversed_sweep else 1]
         crowd = Crowd(self.crowd, rng)
-        rays = np.empty((4, self.beams))
+        last = None
 
         for time in np.arange(self.phase, truth.duration - self.scan_duration, 1 / self.rate).tolist():
-            if any(gap.at <= time < gap.at + gap.duration for gap in self.blackouts):
+            faults = [fault for fault in self.faults if fault.holds(time)]
+            if any(isinstance(fault, Blackout) for fault in faults):
                 continue
-            x, y, yaw = truth.sample(time + delays)
-            cos, sin = np.cos(yaw), np.sin(yaw)
-            rays[0] = x + cos * self.pose[0] - sin * self.pose[1]
-            rays[1] = y + sin * self.pose[0] + cos * self.pose[1]
-            rays[2] = cos * directions[0] - sin * directions[1]
-            rays[3] = sin * directions[0] + cos * directions[1]
-            ranges = cast(world.segments, rays, self.range_max)
-            if self.crowd:
-                ranges = crowd.block(time, rays, ranges)
-            yield time, self._read(time, ranges, rng)
+            if last is None or not any(isinstance(fault, Freeze) for fault in faults):
+                base = truth.sample(time + delays if self.scan_duration else time)
+                ranges = self._look(world, time, base, directions, truth.pitch, faults, crowd)
+                last = self._read(ranges, faults, rng)
+            yield time, last
 
-    def _read(self, time: float, ranges: Floats, rng: np.random.Generator) -> Singles:
-        for cover in self.covers:
-            if cover.at <= time < cover.at + cover.duration:
-                ranges[: round(cover.share * self.beams)] = cover.distance
+    def _look(
+        self,
+        world: World,
+        time: float,
+        base: Floats,
+        aims: Floats,
+        pitch: Pitch | None,
+        faults: list[Spell],
+        crowd: Crowd,
+    ) -> Floats:
+        """The exact ranges along `aims` (3, beams), which are unit vectors on the level base."""
+        origin = self.mount[:3, 3]
+        if pitch:
+            tilt = matrix(pitch.rotation(time))[:3, :3]
+            origin, aims = tilt @ origin, tilt @ aims
+            aims = aims / np.hypot(aims[0], aims[1])  # Rays are cast as seen from above.
+        rays = _rays(base, origin, aims)
+        ranges = cast(world.segments, rays, self.range_max)
+        for fault in faults:
+            if isinstance(fault, Escort):
+                x, y, yaw = fault.pose
+                outline = sides([box(x, y, fault.length, fault.width, yaw)])
+                ranges = np.minimum(ranges, cast(outline, _rays(np.zeros(3), origin, aims), self.range_max))
+        if self.crowd:
+            ranges = crowd.block(time, rays, ranges)
+        if pitch:
+            to_floor = origin[2] / np.maximum(-aims[2], 1e-12)
+            ranges = np.minimum(ranges, to_floor) * np.hypot(1, aims[2])
+        return ranges
+
+    def _read(self, ranges: Floats, faults: list[Spell], rng: np.random.Generator) -> Singles:
+        for fault in faults:
+            if isinstance(fault, Cover):
+                ranges[: round(fault.share * self.beams)] = fault.distance
+            elif isinstance(fault, Garble):
+                ranges = rng.uniform(self.range_min, self.range_max, self.beams)
+            elif isinstance(fault, Blindness):
+                ranges[:] = math.inf
+        if self.saturation:
+            ranges = np.minimum(ranges, self.range_max)
         ranges += rng.normal(0, self.noise, self.beams)
-        lost = (ranges < self.range_min) | (ranges > self.range_max)
+        if self.saturation == "clipped":
+            ranges = np.minimum(ranges, self.range_max)
+        lost = (ranges < self.range_min) | (ranges > (math.inf if self.saturation else self.range_max))
         if self.dropout:
             lost |= rng.random(self.beams) < self.dropout
         ranges[lost] = self.no_return
@@ -118,7 +140,7 @@ class Lidar:
     def records(self, world: World, truth: Trajectory, rng: np.random.Generator) -> Iterator[Record]:
         for time, ranges in self.scans(world, truth, rng):
             scan = Message(
-                header=messages.header(time, self.frame),
+                header=messages.header(time + self.scan_duration * self.stamp_at_end, self.frame),
                 angle_min=self.angle_min,
                 angle_max=self.angle_min + self.angle_increment * (self.beams - 1),
                 angle_increment=self.angle_increment,
@@ -132,3 +154,15 @@ class Lidar:
             yield Record(
                 time + self.scan_duration + self.latency, self.topic, "sensor_msgs/msg/LaserScan", scan
             )
+
+
+def _rays(base: Floats, origin: Floats, aims: Floats) -> Floats:
+    """(4, beams), as `cast` takes them. `base` is (3,) or (3, beams), and the other two are on the base."""
+    x, y, yaw = base
+    cos, sin = np.cos(yaw), np.sin(yaw)
+    rays = np.empty((4, aims.shape[1]))
+    rays[0] = x + cos * origin[0] - sin * origin[1]
+    rays[1] = y + sin * origin[0] + cos * origin[1]
+    rays[2] = cos * aims[0] - sin * aims[1]
+    rays[3] = sin * aims[0] + cos * aims[1]
+    return rays

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ckis_ros.geometry.rigid import Rigid, from_fields
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.numerics.arrays import Floats
@@ -58,6 +59,18 @@ def transform(
     """geometry_msgs/TransformStamped"""
     placement = Message(translation=vector(pose[0], pose[1], z), rotation=quaternion(pose[2], upside_down))
     return Message(header=header(time, parent), child_frame_id=child, transform=placement)
+
+
+def placement_of(link: Message) -> Rigid:
+    """Of a geometry_msgs/TransformStamped."""
+    return from_fields(link.transform.translation, link.transform.rotation)
+
+
+def placed(link: Message, placement: Rigid) -> Message:
+    """A geometry_msgs/TransformStamped with the stamp and frames of `link`."""
+    x, y, z, qx, qy, qz, qw = placement
+    moved = Message(translation=vector(x, y, z), rotation=Message(x=qx, y=qy, z=qz, w=qw))
+    return Message(header=link.header, child_frame_id=link.child_frame_id, transform=moved)
 
 
 def _with_covariance(pose: Pose, sigmas: Sequence[float]) -> Message:

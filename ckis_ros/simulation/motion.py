@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.geometry.se2 import Pose, wrap
 from ckis_ros.numerics.arrays import Floats
 
@@ -13,9 +14,25 @@ ACCELERATION = 1.0  #: m/s²
 CORNER = 0.6  #: Metres before a corner at which the robot starts to turn.
 SPACING = 0.01  #: Metres between the samples of a path.
 WEAVE, WEAVE_LENGTH = 0.04, 5.3  #: A path follower never holds its line exactly.
+RAMP = 0.3  #: Seconds that the body takes to tip.
 INSTANT = 1e-6  #: Seconds that a kidnapping takes.
 
 Facing = Literal["forwards", "backwards", "anywhere"]
+
+
+@dataclass(frozen=True)
+class Pitch:
+    """From `at` seconds the body tips forwards about the base's origin, as under a load or on the brakes."""
+
+    at: float
+    duration: float
+    angle: float = 0.1  #: Radians, reached and left over RAMP seconds.
+    #: Which transform shows it: odom→base, or each sensor's mount, which is then sent on /tf.
+    told_by: Literal["odometry", "mount"] = "odometry"
+
+    def rotation(self, time: float) -> Rigid:
+        share = max(0.0, min(RAMP, time - self.at, self.at + self.duration - time)) / RAMP
+        return 0.0, 0.0, 0.0, 0.0, math.sin(share * self.angle / 2), 0.0, math.cos(share * self.angle / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +42,7 @@ class Trajectory:
     times: Floats  #: (n,), seconds, ascending.
     poses: Floats  #: (3, n): x, y and unwrapped yaw.
     jumps: tuple[int, ...] = ()  #: The wheels feel nothing between each of these samples and the next.
+    pitch: Pitch | None = None  #: Set it last: the methods that join and cut trajectories leave it out.
 
     @property
     def duration(self) -> float:
@@ -46,6 +64,19 @@ class Trajectory:
             np.concatenate([self.times, other.times + self.duration + INSTANT]),
             np.hstack([self.poses, other.poses + np.array([[0], [0], [turns * math.tau]])]),
             (*self.jumps, count - 1, *(count + jump for jump in other.jumps)),
+        )
+
+    def until(self, time: float) -> "Trajectory":
+        times = np.append(self.times[self.times < time], time)
+        return Trajectory(times, self.sample(times), tuple(j for j in self.jumps if j < len(times) - 1))
+
+    def halted(self, at: float, duration: float) -> "Trajectory":
+        """With a dead stop of `duration` seconds, at the first sample from `at` seconds."""
+        i = int(np.searchsorted(self.times, at))
+        return Trajectory(
+            np.concatenate([self.times[: i + 1], self.times[i:] + duration]),
+            np.hstack([self.poses[:, : i + 1], self.poses[:, i:]]),
+            tuple(jump + (jump >= i) for jump in self.jumps),
         )
 
     def then_park(self, duration: float) -> "Trajectory":
@@ -95,10 +126,7 @@ def drive(
         "anywhere": heading[0] + 1 + 0.1 * times + np.sin(0.4 * times),
     }[facing]
     whole = Trajectory(times, np.array([x + route[0, 0], y + route[0, 1], yaw]))
-    if duration is None:
-        return whole
-    times = np.append(times[times < duration], duration)
-    return Trajectory(times, whole.sample(times))
+    return whole if duration is None else whole.until(duration)
 
 
 def _distances(path: Floats) -> Floats:

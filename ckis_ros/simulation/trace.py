@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from ckis_ros.geometry.rigid import planar
+from ckis_ros.geometry.rigid import multiply, planar
 from ckis_ros.geometry.se2 import compose, wrap
 from ckis_ros.localization.estimate import RELOCATION
 from ckis_ros.numerics.arrays import Array, Floats
@@ -40,6 +40,8 @@ class Trace:
     particles: Floats
     hypotheses: Floats
     cpu_us: Floats
+    confidence: Floats  #: The claimed probability that the leader's place is right.
+    base_z: Floats  #: The base's height in the map, by the TF that was sent.
     truth: Floats  #: (n, 3)
 
     def __getitem__(self, rows: Array | slice) -> "Trace":
@@ -74,11 +76,26 @@ class Trace:
         return (self.tracking | self.published) & (self.error > RELOCATION)
 
     @property
+    def confidently_wrong(self) -> Array:
+        """Rows that send TF while over half a metre wrong, and beyond 3σ."""
+        return self.published & (self.error > 0.5) & ~(self.error < 3 * self.sigma)
+
+    @property
+    def stops(self) -> Array:
+        """The indices of the rows at which TF ceased to be sent."""
+        return np.flatnonzero(self.published[:-1] & ~self.published[1:]) + 1
+
+    @property
     def jumps(self) -> int:
         """How often the pose moved more than a metre from where odometry led."""
+        return int(np.sum(self.corrections > RELOCATION))
+
+    @property
+    def corrections(self) -> Floats:
+        """(n - 1,): metres by which each change of map→odom moved the base."""
         turn = self.seen[:-1, 2] - self.odom[:-1, 2]
         rolled = np.diff(self.odom[:, 0] + 1j * self.odom[:, 1]) * np.exp(1j * turn)
-        return int(np.sum(np.abs(np.diff(self.seen[:, 0] + 1j * self.seen[:, 1]) - rolled) > RELOCATION))
+        return np.abs(np.diff(self.seen[:, 0] + 1j * self.seen[:, 1]) - rolled)
 
     @property
     def driven(self) -> Floats:
@@ -165,6 +182,10 @@ def collect(results: Iterable[Result], zero_ns: int, parameters: Parameters) -> 
                 result.fit,
                 *((len(posterior.weights), len(posterior.modes)) if posterior else (0, 0)),
                 result.cpu_us,
+                getattr(result, "confidence", math.nan),
+                multiply(result.map_to_odom, result.odom)[2]
+                if result.map_to_odom and result.odom
+                else math.nan,
                 NOWHERE,
             )
         )

@@ -138,3 +138,28 @@ def factory(length: float = 100.0, width: float = 60.0, seed: int = 0) -> World:
     right, top = 10 * (length // 10 - 1), 10 * (width // 10 - 1)
     route = _points((10, 10), (right, 10), (right, top), (10, top))
     return World((box(length / 2, width / 2, length + 0.013, width + 0.029), *machines), route)
+
+
+def passage(length: float = 60.0) -> World:
+    """A bare corridor with a room at each end. The route runs from one room to the other and back."""
+    half = [(0, 3.13), (5.21, 3.13), (5.21, 1.07), (5.21 + length, 1.07), (5.21 + length, 3.71)]
+    half.append((10.63 + length, 3.71))
+    outline = _points(*half, *((x, -y) for x, y in reversed(half)))
+    return World((outline,), _points((2, -0.2), (length + 8, -0.2), (length + 8, 0.4), (2, 0.4)))
+
+
+def atrium() -> World:
+    """36 × 20 m: halls 4 to 6 m wide round two blocks, with little to see nearby. The route is an 8."""
+    structure = (
+        box(18.11, 9.93, 36.22, 19.86),
+        box(10.4, 9.7, 9.13, 8.37),
+        box(25.3, 10.3, 10.71, 9.19),
+        *(box(x, 0.2, 0.63, 0.4) for x in (4.3, 12.9, 22.1, 31.7)),
+        *(box(x, 19.66, 0.63, 0.4) for x in (7.7, 16.2, 27.4)),
+        box(0.4, 12.2, 0.8, 2.3),
+        box(35.7, 6.9, 1.04, 1.7),
+    )
+    route = _points(
+        (3.6, 3.4), (17.1, 3.4), (17.1, 17.1), (33, 17.1), (33, 3.6), (18, 3.6), (18, 16.2), (3.6, 16.2)
+    )
+    return World(structure, route)

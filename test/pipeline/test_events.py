@@ -4,9 +4,9 @@ import math
 
 import pytest
 
-from benchmarks.lidar import scenarios
-from benchmarks.lidar.trace import DEFAULTS, feed, new_pipeline
 from ckis_ros.simulation import messages
+from ckis_ros.simulation.scenarios import lidar as scenarios
+from ckis_ros.simulation.trace import DEFAULTS, feed, new_pipeline
 
 
 def events_of(simulation, *extra, given_pose=True):

@@ -105,7 +105,7 @@ def test_waiting_for_an_initial_pose(run, values):
 
 
 def test_a_silent_lidar_leaves_tracking_by_odometrys_stamps():
-    simulation = simulate(8, (replace(LIDAR, blackouts=(Blackout(2, 4),)),))
+    simulation = simulate(8, (replace(LIDAR, faults=(Blackout(2, 4),)),))
     pipeline, seen = make(), {}
     for record in with_start(simulation):
         feed(pipeline, [record], flush=False)
@@ -148,7 +148,7 @@ def test_total_silence_is_noticed_by_the_timer(run):
 
 def test_one_lidar_dying_does_not_stop_the_other():
     rear = replace(LIDAR, topic="/rear", frame="rear", pose=(-0.2, 0, math.pi), phase=0.06)
-    simulation = simulate(6, (replace(LIDAR, blackouts=(Blackout(2, 99),)), rear))
+    simulation = simulate(6, (replace(LIDAR, faults=(Blackout(2, 99),)), rear))
     pipeline = make({"scan1": "rear"})
     results = feed(pipeline, with_start(simulation))
     assert {result.status for result in results} == {pipeline.status} == {"tracking"}

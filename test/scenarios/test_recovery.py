@@ -10,7 +10,8 @@ from ckis_ros.geometry.se2 import compose
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.geometry import box
-from ckis_ros.simulation.lidar import Cover, Lidar
+from ckis_ros.simulation.lidar import Lidar
+from ckis_ros.simulation.lidar_faults import Cover
 from ckis_ros.simulation.motion import drive, park
 from ckis_ros.simulation.run import Simulation
 from ckis_ros.simulation.scenarios import lidar as scenarios
@@ -126,7 +127,7 @@ def test_a_pose_far_outside_the_map_is_lost_and_then_found():
 
 def test_a_robot_carried_while_its_lidar_was_covered_is_found():
     truth = park((12.5, 8.3, 0), 4).then(park((25.7, 12, 1), 8))
-    trace = localize(Simulation(OFFICE, truth, (Lidar(covers=(Cover(2, 5),)),)))
+    trace = localize(Simulation(OFFICE, truth, (Lidar(faults=(Cover(2, 5),)),)))
     assert trace.settles(7, within=0.2) <= 3
 
 

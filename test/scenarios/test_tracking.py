@@ -10,7 +10,8 @@ from benchmarks.lidar.recordings import Recording, scored
 from ckis_ros.geometry.se2 import between, compose, wrap
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.simulation import worlds
-from ckis_ros.simulation.lidar import Cover, Lidar
+from ckis_ros.simulation.lidar import Lidar
+from ckis_ros.simulation.lidar_faults import Cover
 from ckis_ros.simulation.motion import drive, park
 from ckis_ros.simulation.odometry import Odometry
 from ckis_ros.simulation.run import Simulation
@@ -127,7 +128,7 @@ def test_a_blocked_lidar_does_not_move_the_estimate(seed):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_driving_with_the_lidar_blocked_it_follows_odometry_and_finds_no_other_place(seed):
-    trace = localize(tour(OFFICE, seed, 18, Lidar(covers=(Cover(6, 8, distance=0.4),))))
+    trace = localize(tour(OFFICE, seed, 18, Lidar(faults=(Cover(6, 8, distance=0.4),))))
     last, blind = trace.during(0, 6), trace.during(6, 14)
     reckoned = [compose(last.seen[-1], between(last.odom[-1], odom)) for odom in blind.odom]
     assert np.abs(blind.seen - reckoned)[:, :2].max() < 0.05

@@ -8,7 +8,8 @@ import pytest
 from ckis_ros.geometry.se2 import compose
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.beacons import Detector, PoseSource, Radio, Receiver
-from ckis_ros.simulation.lidar import Blackout, Lidar
+from ckis_ros.simulation.lidar import Lidar
+from ckis_ros.simulation.lidar_faults import Blackout
 from ckis_ros.simulation.motion import drive
 from ckis_ros.simulation.run import Simulation
 from ckis_ros.simulation.scenarios.sensors import anchors, landmarks, lap, localize, outdoors
@@ -59,7 +60,7 @@ def test_a_happy_gnss_does_not_mask_a_contradicted_lidar():
 
 
 def test_weak_sensors_do_not_spoil_a_lidar_and_take_over_when_it_dies():
-    lidar = Lidar(blackouts=(Blackout(15, 15),))
+    lidar = Lidar(faults=(Blackout(15, 15),))
     sensors = lidar, Radio(anchors=anchors(), scale=1.05), Receiver()
     trace = localize(Simulation(OFFICE, drive(OFFICE.route, duration=30), sensors))
     assert trace.tracking.all()

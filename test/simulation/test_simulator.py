@@ -12,7 +12,8 @@ from ckis_ros.geometry.se2 import between, inverse, transform, wrap
 from ckis_ros.localization.maps.occupancy import FREE, OCCUPIED, UNKNOWN
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.geometry import box, cast, distance_to, shade, sides
-from ckis_ros.simulation.lidar import Blackout, Cover, Lidar
+from ckis_ros.simulation.lidar import Lidar
+from ckis_ros.simulation.lidar_faults import Blackout, Cover
 from ckis_ros.simulation.motion import drive, park
 from ckis_ros.simulation.odometry import Odometry, Slip
 from ckis_ros.simulation.run import Simulation
@@ -162,7 +163,7 @@ def test_the_symmetric_room_looks_the_same_from_both_sides():
 
 
 def test_noise_covers_blackouts_and_no_returns():
-    lidar = Lidar(range_max=5, no_return=0, covers=(Cover(1, 1),), blackouts=(Blackout(2, 1),))
+    lidar = Lidar(range_max=5, no_return=0, faults=(Cover(1, 1), Blackout(2, 1)))
     steps = list(Simulation(OFFICE, park((12.5, 8.3, 0), 4), (lidar,)).steps())
     near = (steps[0].ranges > 0) & (steps[0].ranges < 4.9)
     assert [int(step.time) for step in steps] == [0] * 10 + [1] * 10 + [3] * 10

@@ -12,7 +12,8 @@ import numpy as np
 
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.simulation import worlds
-from ckis_ros.simulation.lidar import Blackout, Cover, Lidar
+from ckis_ros.simulation.lidar import Lidar
+from ckis_ros.simulation.lidar_faults import Blackout, Cover
 from ckis_ros.simulation.motion import Facing, drive, park
 from ckis_ros.simulation.odometry import Odometry, Slip
 from ckis_ros.simulation.run import Simulation
@@ -66,7 +67,7 @@ def slip(seed: int, after: float = 8.0, world: World = OFFICE) -> Simulation:
 
 
 def blackout(seed: int, after: float = 8.0, world: World = OFFICE) -> Simulation:
-    return tour(world, seed, FAULT_AT + 8 + after, Lidar(blackouts=(Blackout(FAULT_AT, 8.0),)))
+    return tour(world, seed, FAULT_AT + 8 + after, Lidar(faults=(Blackout(FAULT_AT, 8.0),)))
 
 
 #: Each fault, and the second at which it is over.
@@ -96,7 +97,7 @@ def parked(seed: int, duration: float, *lidars: Lidar) -> Simulation:
 
 def covered(seed: int, duration: float, share: float = 1.0) -> Simulation:
     """Parked, with something 20 cm from the lidar from the third second on."""
-    return parked(seed, duration, Lidar(covers=(Cover(3.0, math.inf, share),)))
+    return parked(seed, duration, Lidar(faults=(Cover(3.0, math.inf, share),)))
 
 
 def docking(seed: int, stay: float) -> Simulation:
