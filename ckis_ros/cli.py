@@ -91,9 +91,10 @@ def main() -> None:
 @job_options
 @click.option("--seed", type=int, metavar="N", help="The same seed gives the same output. Default: 0.")
 @WRITE_BAG
+@click.option("--write-map", is_flag=True, help="Also write DIR/map.yaml, updated with what the run saw.")
 @OVERWRITE
 @QUIET
-def replay(out: Path, write_bag: bool, overwrite: bool, quiet: bool, **options: Any) -> None:
+def replay(out: Path, write_bag: bool, write_map: bool, overwrite: bool, quiet: bool, **options: Any) -> None:
     """Localize a recording and write a report.
 
     BAG is a rosbag2 folder, an .mcap or .db3 file, or a ROS 1 .bag. Topics and frames are found in it
@@ -102,9 +103,10 @@ def replay(out: Path, write_bag: bool, overwrite: bool, quiet: bool, **options: 
     from ckis_ros.replay import outputs
     from ckis_ros.replay.job import Job
 
-    _show(
-        outputs.replay(Job(**options), out, write_bag=write_bag, overwrite=overwrite, progress=not quiet), out
+    outcome = outputs.replay(
+        Job(**options), out, write_bag=write_bag, write_map=write_map, overwrite=overwrite, progress=not quiet
     )
+    _show(outcome, out)
 
 
 @main.command()
@@ -186,8 +188,9 @@ def compile_code() -> None:
     """
     from ckis_ros.numerics import compile_cache
     from ckis_ros.pipeline.startup.compiling import STEPS
+    from ckis_ros.replay.mapping import tally
 
-    for purpose, step in STEPS.items():
+    for purpose, step in {**STEPS, "the update of a map in replay": tally.warm_up}.items():
         click.echo(f"Compiling {purpose}")
         step()
         stop_if_interrupted()

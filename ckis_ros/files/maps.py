@@ -129,14 +129,17 @@ def _cells(image: Image.Image, table: NDArray[np.int8], use_alpha: bool) -> NDAr
 
 
 def write_map(path: str | Path, grid: OccupancyMap) -> None:
-    """Write a trinary map to the YAML file `path` and a PGM image beside it."""
+    """Write the YAML file `path` and a PGM image beside it: trinary, or raw if cells have other values."""
     path = Path(path)
     shades = np.full(256, 205, np.uint8)
     shades[FREE], shades[OCCUPIED] = 254, 0
+    mode = "trinary"
+    if ((grid.cells > FREE) & (grid.cells < OCCUPIED)).any():
+        mode, shades = "raw", np.arange(256, dtype=np.uint8)
     image = path.with_suffix(".pgm")
     Image.fromarray(shades[grid.cells[::-1].view(np.uint8)]).save(image)
     path.write_text(
-        f"image: {json.dumps(image.name)}\nmode: trinary\nresolution: {float(grid.resolution)}\n"
+        f"image: {json.dumps(image.name)}\nmode: {mode}\nresolution: {float(grid.resolution)}\n"
         f"origin: {[float(value) for value in grid.origin]}\n"
         "negate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.196\n"
     )

@@ -1,6 +1,7 @@
 """What a Pipeline takes and gives."""
 
 import math
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
 
@@ -29,6 +30,15 @@ class Input(NamedTuple):
     )
 
 
+class Sighting(NamedTuple):
+    """A range to an anchor, or a detection of a landmark, for display."""
+
+    name: str
+    place: tuple[float, float]  #: Where `landmark_map` has it.
+    distance: float  #: Metres in the plane, as measured.
+    seen: tuple[float, float] | None = None  #: Where it was detected, in the base frame. None for a range.
+
+
 class Result(NamedTuple):
     """The outcome of one measurement, from that measurement and earlier ones only."""
 
@@ -49,6 +59,7 @@ class Result(NamedTuple):
     cpu_us: float = 0.0  #: Thread CPU from the decoded message to this result; 0 if no update was made.
     #: The base by lidar odometry fused with the wheels, in a frame of its own that drifts. None without one.
     motion: Rigid | None = None
+    sightings: Sequence[Sighting] = ()  #: The anchors or landmarks in `measurement`.
 
     @property
     def stamp(self) -> float:

@@ -1,5 +1,6 @@
 """All that is known of a finished run, and its summary."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +11,8 @@ import numpy as np
 from ckis_ros.localization.estimate import Status
 from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.numerics.arrays import Array, Floats
+from ckis_ros.pipeline.results import SECOND, Event
+from ckis_ros.replay.mapping.changes import MapChanges
 from ckis_ros.replay.scoring import Comparison, compare, statistics
 from ckis_ros.replay.track import STATUSES, Track
 from ckis_ros.replay.verdict import DroppedInput, verdict
@@ -48,12 +51,19 @@ class Outcome:
     notes: list[str] = field(default_factory=list)  #: Choices made for the user.
     inputs: dict[str, Any] = field(default_factory=dict)
     parameters: dict[str, Any] = field(default_factory=dict)
+    events: Sequence[Event] = ()
+    calibration: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)  #: By input.
+    changes: MapChanges | None = None  #: To `grid`.
+    pose_given: bool = False  #: Whether the user or the bag gave an initial pose.
+
+    @cached_property
+    def _zero(self) -> float:
+        return float(self.track["stamp"][0]) if self.time_zero is None else self.time_zero
 
     @property
     def seconds(self) -> Floats:
         """Each update's time from `time_zero`."""
-        stamps = self.track["stamp"]
-        return stamps - (stamps[0] if self.time_zero is None else self.time_zero)
+        return self.track["stamp"] - self._zero
 
     @property
     def published(self) -> Array:
@@ -98,21 +108,29 @@ class Outcome:
             "last_tracking_s": float(seconds[tracking][-1]) if tracking.any() else None,
             "times_lost": len(losses),
             "median_fit": _median(track["fit"]),
+            "median_tracking_fit": _median(track["fit"][tracking]),
             "mean_particles": float(track["particles"].mean()),
             "update_cpu_us_median": _median(track["cpu_us"]),
             "seed": self.seed,
             "dropped": dict(sorted(self.dropped.items())),
             **{key: score.figures for key, score in self.scores.items()},
+            "events": [self._described(event) for event in self.events],
+            "calibration": {name: _as_json(values) for name, values in self.calibration.items()},
+            **({"map_changes": self.changes.figures()} if self.changes else {}),
         }
         return {
             "version": SUMMARY_VERSION,
-            **verdict(figures, self.dropped_inputs)._asdict(),
+            **verdict(figures, self.dropped_inputs, self.pose_given)._asdict(),
             **figures,
             "warnings": self.warnings + self._overlap_warnings(),
             "notes": self.notes,
             "inputs": self.inputs,
             "parameters": self.parameters,
         }
+
+    def _described(self, event: Event) -> dict[str, Any]:
+        fixed = {"time_s": event.stamp_ns / SECOND - self._zero, "kind": event.kind, "cause": event.cause}
+        return fixed | {name: value for name, value in _as_json(event.details).items() if name not in fixed}
 
     def _overlap_warnings(self) -> list[str]:
         if self.reference is None or not len(self.published) or self.scores["errors"].figures["poses"]:
@@ -122,6 +140,15 @@ class Outcome:
             f"Nothing was scored: the reference's stamps ({theirs.min():.3f} to {theirs.max():.3f})"
             f" match none of the trajectory's ({ours.min():.3f} to {ours.max():.3f})."
         ]
+
+
+def _as_json(values: Mapping[str, Any]) -> dict[str, Any]:
+    """JSON has no NaN or infinity, and knows none of NumPy's types."""
+    plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in values.items()}
+    return {
+        name: None if isinstance(value, float) and not math.isfinite(value) else value
+        for name, value in plain.items()
+    }
 
 
 def _median(values: Floats) -> float | None:

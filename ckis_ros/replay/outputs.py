@@ -13,6 +13,7 @@ from ckis_ros.replay.bags.bag import Bag
 from ckis_ros.replay.folder import check_folder, is_among, staged
 from ckis_ros.replay.interrupts import interruptible
 from ckis_ros.replay.job import Job
+from ckis_ros.replay.mapping import output_map
 from ckis_ros.replay.outcome import Outcome
 from ckis_ros.replay.report.page import write_report
 from ckis_ros.replay.run import Observer, Run
@@ -43,12 +44,22 @@ class Tables(Observer):
 
 @interruptible()
 def replay(
-    job: Job, out: Path, *, write_bag: bool = False, overwrite: bool = False, progress: bool = False
+    job: Job,
+    out: Path,
+    *,
+    write_bag: bool = False,
+    write_map: bool = False,
+    overwrite: bool = False,
+    progress: bool = False,
 ) -> Outcome:
     """What `ckis replay` does. Raises InputError. `out` changes only if the whole run succeeds."""
     inputs = input_files(job)
-    names = (*output_bag.FILES, *FILES) if write_bag else FILES
+    names: tuple[str, ...] = (*output_bag.FILES, *FILES) if write_bag else FILES
+    if write_map:
+        names = (*output_map.FILES, *names)
     check_folder(out, names, overwrite, inputs)
+    if write_map:
+        output_map.check_replaceable(out)
     is_ours = output_bag.is_output_bag(out / "bag")
     if write_bag and not is_ours and any((out / "bag").glob("*")):
         raise InputError(
@@ -59,6 +70,8 @@ def replay(
 
     with Bag(job.bag) as bag:
         run = Run(job, bag)
+        if write_map:
+            output_map.check_inputs(run.pipeline)
         with staged(out, names, stale) as staging:
             with ExitStack() as stack:
                 files = [stack.enter_context((staging / name).open("w", newline="")) for name in FILES[:2]]
@@ -66,6 +79,8 @@ def replay(
                 if write_bag:
                     observers.append(stack.enter_context(output_bag.OutputBag(staging / "bag", run)))
                 outcome = run.play(observers, progress)
+            if write_map:
+                output_map.write(staging, outcome)
             write_report(staging / "report.html", outcome)
             (staging / "summary.json").write_text(json.dumps(outcome.summary, indent=2) + "\n")
     return outcome

@@ -23,6 +23,8 @@ from ckis_ros.replay.bags.bag import Bag, Message
 from ckis_ros.replay.incidents import Incidents
 from ckis_ros.replay.interrupts import interruptible, stop_if_interrupted
 from ckis_ros.replay.job import Job
+from ckis_ros.replay.mapping.changes import find_changes
+from ckis_ros.replay.mapping.keyframes import Keyframes
 from ckis_ros.replay.outcome import Outcome
 from ckis_ros.replay.reference import References
 from ckis_ros.replay.sources import params_warnings
@@ -60,13 +62,14 @@ class Observer:
 def localize(job: Job, progress: bool = False) -> Outcome:
     """Replay a bag and write nothing. Raises InputError."""
     with Bag(job.bag) as bag:
-        return Run(job, bag).play([], progress)
+        return Run(job, bag, for_report=False).play([], progress)
 
 
 class Run:
     """The constructor checks all the inputs that can be checked; `play` does the work, once."""
 
-    def __init__(self, job: Job, bag: Bag) -> None:
+    def __init__(self, job: Job, bag: Bag, for_report: bool = True) -> None:
+        """`for_report` keeps the scans, for the report's player and for the changes to the map."""
         self.job, self.bag = job, bag
         self.wiring = wiring = wire(job, bag)
         self._references = References(job.reference, bag, wiring)
@@ -77,7 +80,8 @@ class Run:
             pipeline.on_map(wiring.first_map)
             if pipeline.map is None and pipeline.needs_map:
                 raise InputError(f"cannot use {wiring.map[0]}: the localizer needs {pipeline.missing()[0]}")
-        self.track = Track(parameters.quantile_levels)
+        self.track = Track(parameters.quantile_levels, for_report)
+        self._keyframes = Keyframes() if for_report else None
         self.now = max(wiring.start - MARGIN, bag.start)  #: The record time of the message in hand.
         self._observers: list[Observer] = []
         self._incidents = Incidents([source.topic for source in pipeline.inputs], wiring.start)
@@ -162,7 +166,11 @@ class Run:
     def _on_map(self, message: Any) -> None:
         before = self.pipeline.map
         self.pipeline.on_map(message)
-        self._incidents.map_changes += self.pipeline.map is not before
+        if self.pipeline.map is not before:
+            self._incidents.map_changes += 1
+            if self._keyframes and self._waiting:
+                newest = max(self._waiting)[-1]
+                self._keyframes.forget_before(newest.epoch, newest.stamp)
 
     def _on_initial_pose(self, message: Any) -> None:
         if self.job.initial_pose and not self.pipeline.updates:
@@ -208,9 +216,27 @@ class Run:
         self._incidents.empty_scans += points is not None and not len(points)
         self._incidents.clock_jumps = result.epoch
         odom = result.odom and planar(result.odom)
-        values = self.track.add(result.stamp, estimate, published, points, odom, cpu_us, result.pose)
+        values = self.track.add(
+            result.stamp,
+            estimate,
+            published,
+            points,
+            odom,
+            cpu_us,
+            result.pose,
+            epoch=result.epoch,
+            motion=result.motion and planar(result.motion),
+            sightings=result.sightings,
+        )
+        if self._keyframes and points is not None:
+            self._keyframes.add(result)
         for observer in self._observers:
             observer.on_row(result, values)
+
+    def _was_starved(self) -> bool:
+        """Whether it never tracked, and may have lacked something. If it judged the last scans, it didn't."""
+        track = self.track
+        return not (track.has_status(Status.TRACKING).any() or track.has_status(Status.LOST)[-1])
 
     def _outcome(self) -> Outcome:
         job, bag, wiring, pipeline = self.job, self.bag, self.wiring, self.pipeline
@@ -218,13 +244,20 @@ class Run:
             pipeline.count_drop("undecodable", f"a message on {topic}", "it cannot be decoded")
         reference, recorded = self._references.trajectories(self.track)
         parameters = wiring.parameters
-        lacks = [] if self.track.has_status(Status.TRACKING).any() else pipeline.missing()
+        lacks = pipeline.missing() if self._was_starved() else []
+        changes = None
+        if self._keyframes and pipeline.map and any(source.needs_map for source in pipeline.inputs):
+            changes = find_changes(pipeline.map, self._keyframes, pipeline.events)
         return Outcome(
             title=str(job.bag),
             track=self.track,
             seed=pipeline.seed,
             time_zero=(bag.start - wiring.lag) / SECOND,
             grid=pipeline.map,
+            changes=changes,
+            events=pipeline.events,
+            calibration=pipeline.calibration,
+            pose_given=bool(parameters.set_initial_pose or self._incidents.given_poses),
             landmarks=pipeline.landmarks,
             reference=reference,
             recorded=recorded,

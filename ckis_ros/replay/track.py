@@ -5,38 +5,28 @@ import weakref
 from array import array
 from collections.abc import Sequence
 from tempfile import TemporaryFile
-from typing import NamedTuple
 
 import numpy as np
 
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.estimate import Estimate, Status
 from ckis_ros.numerics.arrays import Array, Floats
+from ckis_ros.pipeline.results import Sighting
+from ckis_ros.replay.snapshots import Snapshots
 
 STATUSES = tuple(Status)
 
 #: `stamp` is in seconds, `status` indexes STATUSES, and `sent_*` is the published pose. Unknowns are NaN.
 COLUMNS = (
-    *("stamp", "status", "published", "fit", "cpu_us"),
+    *("stamp", "status", "published", "fit", "cpu_us", "epoch"),
     *("sent_x", "sent_y", "sent_yaw", "odom_x", "odom_y", "odom_yaw"),
+    *("motion_x", "motion_y", "motion_yaw"),
     *("x", "y", "yaw", "cov_xx", "cov_xy", "cov_yy", "cov_yawyaw", "particles", "hypotheses"),
     "compression_error",
 )
 NOWHERE: Pose = (math.nan, math.nan, math.nan)
 
 _BLOCK_ROWS = 2048
-_FRAME_BYTES = 3_500_000  # In all frames together.
-_MOST_FRAMES = 3000
-_MOST_POINTS = 360
-_MOST_PARTICLES = 400
-
-
-class Frame(NamedTuple):
-    """One picture of the report's animation."""
-
-    row: int
-    scan: Array  #: (n, 2) int16, centimetres in the base frame.
-    cloud: Array  #: (n, 4) float32: x and y from the estimate, yaw, weight.
 
 
 def quantile_columns(levels: Sequence[float]) -> list[str]:
@@ -55,19 +45,16 @@ def posterior_values(estimate: Estimate, levels: int) -> list[float]:
 
 
 class Track:
-    """Every update's numbers, on disk, and the scans and clouds of evenly spaced ones, in a fixed budget."""
+    """Every update's numbers, and for a report its scan and cloud, on disk."""
 
-    def __init__(self, levels: Sequence[float]) -> None:
+    def __init__(self, levels: Sequence[float], for_report: bool = True) -> None:
         self.levels = tuple(levels)
-        self.frames: list[Frame] = []
+        self.snapshots = Snapshots() if for_report else None
         self._names = (*COLUMNS, *quantile_columns(levels))
         self._values = array("d")  # The rows after those in the file.
         self._file = TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._blocks = 0  # In the file, each of _BLOCK_ROWS rows and stored column by column.
-        self._stride = 1
-        self._frame_bytes = 0
-        self._status: Status | None = None
 
     def __len__(self) -> int:
         return self._blocks * _BLOCK_ROWS + len(self._values) // len(self._names)
@@ -81,40 +68,29 @@ class Track:
         odom: Pose | None = None,
         cpu_us: float = math.nan,
         pose: Pose | None = None,
+        *,
+        epoch: int = 0,
+        motion: Pose | None = None,
+        sightings: Sequence[Sighting] = (),
     ) -> list[float]:
         """Record an update, and return its posterior_values().
 
         points: The scan (n, 2), in the base frame.
         pose: What was published, if that may differ from the posterior's pose.
+        motion: The base by lidar odometry, in a frame of its own.
         """
         row = len(self)
-        if row % self._stride == 0 or estimate.status is not self._status:
-            self._add_frame(row, estimate, points)
-        self._status = estimate.status
+        if self.snapshots is not None:
+            self.snapshots.add(estimate.posterior, points, sightings)
         values = posterior_values(estimate, len(self.levels))
         sent = (pose or values[:3]) if published else NOWHERE
-        state = (STATUSES.index(estimate.status), published, estimate.fit, cpu_us)
-        self._values.fromlist([stamp, *state, *sent, *(odom or NOWHERE), *values])
+        state = (STATUSES.index(estimate.status), published, estimate.fit, cpu_us, epoch)
+        self._values.fromlist([stamp, *state, *sent, *(odom or NOWHERE), *(motion or NOWHERE), *values])
         if (row + 1) % _BLOCK_ROWS == 0:
             self._file.seek(0, 2)
             self._file.write(np.reshape(self._values, (_BLOCK_ROWS, -1)).T.tobytes())
             self._values, self._blocks = array("d"), self._blocks + 1
         return values
-
-    def _add_frame(self, row: int, estimate: Estimate, points: Array | None) -> None:
-        scan, cloud = np.zeros((0, 2), np.int16), np.zeros((0, 4), np.float32)
-        if points is not None:
-            centimetres = 100 * points[:: len(points) // (_MOST_POINTS + 1) + 1]
-            scan = np.rint(centimetres[np.abs(centimetres).max(axis=1) < 32767]).astype(np.int16)
-        if (posterior := estimate.posterior) is not None:
-            offsets = posterior.particles - (*posterior.pose[:2], 0.0)
-            thinning = len(offsets) // (_MOST_PARTICLES + 1) + 1
-            cloud = np.column_stack([offsets, posterior.weights])[::thinning].astype(np.float32)
-        self.frames.append(Frame(row, scan, cloud))
-        self._frame_bytes += scan.nbytes + cloud.nbytes
-        if len(self.frames) > _MOST_FRAMES or self._frame_bytes > _FRAME_BYTES:
-            self.frames, self._stride = self.frames[::2], self._stride * 2
-            self._frame_bytes = sum(frame.scan.nbytes + frame.cloud.nbytes for frame in self.frames)
 
     def __getitem__(self, name: str) -> Floats:
         """A column (n,), read afresh each time."""

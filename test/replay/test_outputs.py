@@ -81,7 +81,9 @@ def test_never_localizing_is_a_result(run, tmp_path):
     write_map(tmp_path / "other.yaml", worlds.symmetric_room().map())
     out = tmp_path / "out"
     summary = replay(run / "bag", out, "--map", tmp_path / "other.yaml", "--reference", run / "reference.tum")
-    assert (summary["verdict"], summary["errors"]["poses"]) == ("Never localized.", 0)
+    assert summary["verdict"].endswith("Never localized.")
+    assert summary["errors"]["poses"] == 0
+    assert not any("silent or blind" in text for text in summary["warnings"])
     assert len(rows(out / "posterior.csv")) == summary["updates"] >= 10 * SECONDS
     assert (out / "trajectory.tum").read_text() == ""
 

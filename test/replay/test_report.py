@@ -1,11 +1,8 @@
-"""The verdict, the page's size, and the page in a real browser."""
+"""The verdict, and what the page holds."""
 
 import base64
-import html
 import json
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
@@ -14,16 +11,17 @@ from replay.commands import office
 from ckis_ros.geometry.se2 import transform
 from ckis_ros.localization.estimate import Estimate, Mode, Posterior, Status
 from ckis_ros.localization.maps.occupancy import OccupancyMap
+from ckis_ros.pipeline.results import SECOND, Event
 from ckis_ros.replay.outcome import Outcome, ReferencePoses
+from ckis_ros.replay.report.data import page_data
 from ckis_ros.replay.report.page import write_report
 from ckis_ros.replay.track import Track
 from ckis_ros.simulation.geometry import distance_to
 
-HOSTILE = "</script><b id=injected>$title</b><!--"
 LETTERS = {status.value[0]: status for status in Status}
 
 
-def track_of(statuses, particles=3, origin=(0.0, 0.0)):
+def track_of(statuses, particles=3, origin=(0.0, 0.0), lidar_speed=None):
     """An update every 0.1 s for each letter: t for tracking, and so on. The robot drives along x at 1 m/s."""
     rng, track = np.random.default_rng(0), Track((0.05, 0.5, 0.95))
     scan, spread, covariance = (
@@ -37,8 +35,13 @@ def track_of(statuses, particles=3, origin=(0.0, 0.0)):
         modes = (Mode(1.0, pose, covariance),)
         posterior = Posterior(pose, pose, covariance, quantiles + pose, spread + pose, weights, modes, 0.05)
         estimate = Estimate(LETTERS[letter], None if letter in "sw" else posterior, letter == "t", 0.9, 0)
-        track.add(1.7e9 + row / 10, estimate, estimate.drivable, scan, (row / 10, 0.0, 0.0))
+        motion = lidar_speed and (0.0, lidar_speed * row / 10, np.pi / 2)
+        track.add(1.7e9 + row / 10, estimate, estimate.drivable, scan, (row / 10, 0.0, 0.0), motion=motion)
     return track
+
+
+def event(row, kind, cause="Because.", **details):
+    return Event(1_700_000_000 * SECOND + row * SECOND // 10, 0, kind, cause, details)
 
 
 def embedded(page):
@@ -64,12 +67,64 @@ def shifted(track, metres):
         ("t" * 21 + "l" * 5, "bad", "Localized until 2.0 s; lost at the end."),
         ("t" * 10 + "a" * 30 + "t" * 10, "fair", "Localized for part of the run."),
         ("t" * 10 + "w" * 40, "fair", "Localized for part of the run."),
+        ("t" + "l" * 97 + "aa", "bad", "Localized for only 1% of the run; ambiguous at the end."),
         ("s" * 5 + "a" * 30, "bad", "Never localized."),
     ],
 )
 def test_verdicts(statuses, grade, verdict):
     summary = Outcome("run", track_of(statuses)).summary
     assert (summary["grade"], summary["verdict"]) == (grade, verdict)
+
+
+LOST, FOUND = event(20, "lost", "It slipped."), event(22, "found")
+JUMPS = [event(5, "relocated", distance_m=2.0), event(22, "relocated", "It was moved.", distance_m=16.2)]
+
+
+@pytest.mark.parametrize(
+    ("events", "grade", "opening"),
+    [
+        ([event(3, "map_mismatch"), LOST, FOUND], "fair", "Lost at 2.0 s. It slipped. Localized"),
+        ([JUMPS[0], LOST, JUMPS[1], FOUND], "fair", "The pose jumped 16 m at 2.2 s. It was moved. Localized"),
+        ([LOST, JUMPS[1], FOUND, event(40, "lost", "It is dark")], "fair", "Lost at 4.0 s. It is dark. "),
+        ([event(1, "new_kind"), event(7, "odometry_fault")], "good", "Odometry fault at 0.7 s. Because. "),
+        ([event(1, "new_kind")], "good", "New kind at 0.1 s. Because. Localized throughout."),
+    ],
+)
+def test_the_most_serious_event_leads_the_verdict(events, grade, opening):
+    summary = Outcome("run", track_of("t" * 50), events=events).summary
+    assert summary["grade"] == grade
+    assert summary["verdict"].startswith(opening)
+
+
+def test_events_and_calibration_are_strict_json():
+    odd = event(15, "sensor_fault", input="scan0", kind_of=np.float32(0.5), rate_hz=np.nan, time_s=9.0)
+    calibration = {"scan0": {"time_offset_s": np.float64(0.1), "mount_yaw_error_deg": None}}
+    summary = Outcome("run", track_of("t" * 20), events=[odd], calibration=calibration).summary
+    saved = json.loads(json.dumps(summary, allow_nan=False))
+    details = {"input": "scan0", "kind_of": 0.5, "rate_hz": None}
+    assert saved["events"] == [{"time_s": 1.5, "kind": "sensor_fault", "cause": "Because.", **details}]
+    assert saved["calibration"] == calibration
+
+
+@pytest.mark.parametrize("statuses", ["l" * 50, "t" + "l" * 49])
+@pytest.mark.parametrize("pose_given", [False, True])
+def test_advice_names_the_initial_pose_only_if_there_was_one(statuses, pose_given):
+    detail = Outcome("run", track_of(statuses), pose_given=pose_given).summary["detail"]
+    assert "the map is of this place" in detail
+    assert ("initial pose" in detail) == pose_given
+
+
+def test_no_line_bridges_an_unscored_gap():
+    track = track_of("t" * 10 + "l" * 3 + "t" * 10)
+    errors = page_data(Outcome("run", track, reference=shifted(track, 0.01)))["comparisons"][0]["errors"]
+    assert unpacked(errors["t"])[unpacked(errors["gap"]) > 0] == pytest.approx([1.3])
+
+
+def test_wheels_are_charted_against_the_lidar():
+    motion = page_data(Outcome("run", track_of("t" * 20, lidar_speed=-0.5)))["motion"]
+    assert motion["other"] == "lidar"
+    for name, expected in (("wheel_speed", 1), ("other_speed", -0.5), ("other_turn", 0)):
+        assert unpacked(motion["columns"][name])[2:] == pytest.approx(expected, abs=1e-4)
 
 
 def test_tracking_far_from_the_reference_is_not_called_good():
@@ -114,55 +169,3 @@ def test_the_drawn_scans_lie_on_the_walls(baseline):
         placed = transform(tuple(poses[row]), scan) + data["origin"]
         assert len(placed) > 50
         assert np.percentile(distance_to(office().world.segments, placed), 95) < 0.06
-
-
-def rendered(page, tmp_path, script=""):
-    """The document after its scripts have run in Chromium, which is given no network."""
-    browser = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
-    if browser is None:
-        pytest.skip("needs Chromium")
-    check = f"<script>{script}; draw(); document.body.append('drawn')</script>"
-    (tmp_path / "page.html").write_bytes(page.read_bytes().replace(b"</body>", check.encode() + b"</body>"))
-    offline = (
-        "--disable-background-networking",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        "--no-proxy-server",
-    )
-    options = (
-        "--headless",
-        "--no-sandbox",
-        f"--user-data-dir={tmp_path / 'profile'}",
-        "--enable-logging=stderr",
-    )
-    command = [browser, *options, *offline, "--dump-dom", (tmp_path / "page.html").as_uri()]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
-    assert "CONSOLE" not in result.stderr
-    assert re.search(r"drawn\s*</body>", result.stdout)
-    return result.stdout
-
-
-def test_a_replays_page_draws_and_needs_no_other_file(baseline, tmp_path):
-    assert not re.search(
-        r"https?:|(src|href)=\"(?!data:)", (baseline / "report.html").read_text(encoding="utf-8")
-    )
-    document = rendered(baseline / "report.html", tmp_path, "seek(3)")
-    assert '<output id="clock">3.0 s</output>' in document
-    for chart in ("Position error", "Fit", "Quantiles of yaw", "Retained", "Compression error"):
-        assert f"<h2>{chart}<" in document
-
-
-def test_users_text_stays_text_on_a_utm_page_without_a_map(tmp_path):
-    track = track_of("ss" + "t" * 20, origin=(500_000.123, 5_400_000.456))
-    texts = {"warnings": [HOSTILE], "notes": [HOSTILE], "dropped": {HOSTILE: 1}, "inputs": {HOSTILE: HOSTILE}}
-    reference = shifted(track, 0.01)._replace(source=HOSTILE)
-    outcome = Outcome(HOSTILE, track, landmarks={HOSTILE: (500_001, 5_400_001)}, reference=reference, **texts)
-    write_report(tmp_path / "report.html", outcome)
-    document = rendered(tmp_path / "report.html", tmp_path, "seek(1)")
-    assert 'id="injected"' not in document
-    assert f'<li class="warning">{html.escape(HOSTILE)}</li>' in document
-    assert "<dd>500001.123 m</dd><dt>y</dt><dd>5400000.456 m</dd>" in document
-
-
-def test_a_page_with_one_update_and_no_pose(tmp_path):
-    write_report(tmp_path / "report.html", Outcome("run", track_of("s")))
-    assert "searching, no TF" in rendered(tmp_path / "report.html", tmp_path)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 from ckis_ros.geometry.se2 import Pose, compose, wrap
 from ckis_ros.localization.settings import Extra
 from ckis_ros.numerics.arrays import Floats
-from ckis_ros.pipeline.results import SECOND
+from ckis_ros.pipeline.results import SECOND, Sighting
 from ckis_ros.pipeline.spec import ParameterValues, Spec
 
 
@@ -78,6 +78,7 @@ class Adapter:
     extras: tuple[Extra, ...] = ()  #: State dimensions that it needs. Inputs share those of the same name.
     columns: tuple[int, ...] = ()  #: The state's column for each of `extras`; set by the pipeline.
     tf_detections: Collection[str] = ()  #: Child frames on /tf that are its measurements, not mounts.
+    sightings: Sequence[Sighting] = ()  #: The known points in what `convert` last returned, for display.
 
     def __init__(self, name: str, parameters: ParameterValues) -> None:
         self.name = name

@@ -1,5 +1,6 @@
 """tf2_msgs/TFMessage, as tag detectors publish: from the sensor's frame to each landmark's."""
 
+import math
 from collections.abc import Hashable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -9,7 +10,7 @@ from ckis_ros.geometry.se2 import compose
 from ckis_ros.localization.sensors.landmarks import Sightings
 from ckis_ros.pipeline.inputs.adapter import Context
 from ckis_ros.pipeline.inputs.known_points import KnownPointsAdapter
-from ckis_ros.pipeline.results import SECOND, nanoseconds
+from ckis_ros.pipeline.results import SECOND, Sighting, nanoseconds
 from ckis_ros.pipeline.spec import ParameterValues
 
 MAX_DETECTIONS = 1000
@@ -67,7 +68,7 @@ class LandmarkAdapter(KnownPointsAdapter):
         stamp = self.stamp(message) or 0
         frames = {seen.header.frame_id for seen in message.transforms}
         mounts = {frame: context.levelled_mount(frame).tolist() for frame in frames}
-        rows = []
+        rows, sightings = [], []
         for seen in message.transforms:
             landmark = self.look_up("landmark", seen.child_frame_id, context)
             if landmark is None:
@@ -83,4 +84,8 @@ class LandmarkAdapter(KnownPointsAdapter):
             if earlier := nanoseconds(seen.header.stamp) - stamp:
                 ahead, left, _ = compose(context.motion(earlier / SECOND), (ahead, left, 0.0))
             rows.append((landmark[0], landmark[1], ahead, left, x, y))
+            sightings.append(
+                Sighting(seen.child_frame_id, landmark[:2], math.hypot(ahead, left), (ahead, left))
+            )
+        self.sightings = sightings
         return Sightings(self.name, rows) if rows else None

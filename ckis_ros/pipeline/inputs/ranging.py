@@ -6,6 +6,7 @@ from typing import Any
 from ckis_ros.localization.sensors.ranging import Range, radio_extras
 from ckis_ros.pipeline.inputs.adapter import Context, Move
 from ckis_ros.pipeline.inputs.known_points import KnownPointsAdapter
+from ckis_ros.pipeline.results import Sighting
 from ckis_ros.pipeline.spec import ParameterValues, Spec
 
 MAX_RANGE = 1e5  #: Metres.
@@ -53,4 +54,6 @@ class RangeAdapter(KnownPointsAdapter):
         height = 0.0 if z is None else z - mount.item(2, 3)
         variance = getattr(message, "variance", 0.0)  # Humble's message has none.
         sigma = max(math.sqrt(variance), 1e-3) if 0.0 < variance < MAX_RANGE**2 else None
+        level = math.sqrt(max(distance**2 - height**2, 0.0))
+        self.sightings = (Sighting(message.header.frame_id, (x, y), level),)
         return Range(self.name, self.columns, (x, y, height), (mount.item(3), mount.item(7)), distance, sigma)

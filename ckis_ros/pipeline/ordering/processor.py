@@ -108,6 +108,7 @@ class MeasurementProcessor:
             fresh,
             self._clock.epoch,
             (thread_time_ns() - began) / 1000,
+            sightings=() if measurement is None else channel.adapter.sightings,
         )
         self.results.append(result)
         if is_newest:

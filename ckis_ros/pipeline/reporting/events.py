@@ -34,12 +34,14 @@ class EventLog:
         self._lost: Result | None = None  # The first of a loss that still lasts.
         self._sent: _Sent | None = None
         self._given = False  # Whether the user has given a pose since the last that was published.
+        self._ever_given = False
+        self._unconfirmed = True  # Whether nothing has been tracked since the start, or since a given pose.
 
     def add(self, result: Result, kind: str, cause: str, **details: float | str) -> None:
         self.events.append(Event(result.stamp_ns, result.epoch, kind, cause, details))
 
     def on_given_pose(self) -> None:
-        self._given = True
+        self._given = self._ever_given = self._unconfirmed = True
 
     def on_restart(self) -> None:
         """The clock has jumped back, so odometry no longer leads on from the last pose."""
@@ -50,20 +52,28 @@ class EventLog:
             return
         if result.status is Status.LOST and self._lost is None:
             self._lost = result
-            self.add(result, "lost", f"The measurements of {result.source} no longer support the pose.")
+            self.add(result, "lost", self._why_lost(result.source))
         if result.pose and result.map_to_odom and result.posterior and result.status is not Status.LOST:
             self._check_for_jump(result, result.pose)
             covariance = result.posterior.modes[0].covariance
             sigma = math.sqrt(covariance.item(0, 0) + covariance.item(1, 1))
             self._sent, self._given = _Sent(result.pose, result.map_to_odom, sigma), False
-        if result.status is Status.TRACKING and self._lost is not None:
+        if result.status is not Status.TRACKING:
+            return
+        self._unconfirmed = False
+        if self._lost is not None:
             lost, self._lost = self._lost, None
             details = (
                 {"lost_s": (result.stamp_ns - lost.stamp_ns) / SECOND} if lost.epoch == result.epoch else {}
             )
-            self.add(
-                result, "found", f"The measurements of {result.source} support one pose again.", **details
-            )
+            self.add(result, "found", f"The measurements of {result.source} fit one pose again.", **details)
+
+    def _why_lost(self, source: str) -> str:
+        if not self._unconfirmed:
+            return f"The measurements of {source} no longer fit the pose."
+        if self._ever_given:
+            return f"The measurements of {source} do not fit the given pose."
+        return f"No place that was tried fits the measurements of {source}."
 
     def _check_for_jump(self, result: Result, pose: Pose) -> None:
         """A pose that stays put while odometry leaps has not jumped."""

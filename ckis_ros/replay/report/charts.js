@@ -1,11 +1,11 @@
 // Time series that share one cursor and one window.
 
-const MARGIN = { left: 44, right: 8, top: 8, bottom: 18 };
+const MARGIN = { left: 56, right: 8, top: 10, bottom: 18 };
 let timeWindow = [...SPAN];
 
 const scaled = (values, factor) => values.map((value) => value * factor);
 
-/** Limits that show all the values or, with `share` below 1, that share of them. */
+/** Limits that show all the values in the window or, with `share` below 1, that share of them. */
 function limits(series, share, symmetric) {
   const sizes = [];
   for (const { t, values, upper } of series)
@@ -14,60 +14,88 @@ function limits(series, share, symmetric) {
         if (Number.isFinite(value) && t[i] >= timeWindow[0] && t[i] <= timeWindow[1]) sizes.push(Math.abs(value));
       });
   const sorted = Float32Array.from(sizes).sort();
-  const top = Math.min(1.08 * sorted.at(-1), 2 * sorted[Math.floor(share * (sorted.length - 1))]) || 1;
+  const top = Math.min(1.08 * sorted.at(-1), 2 * sorted[Math.floor(share * (sorted.length - 1))] || Infinity) || 1;
   return [symmetric ? -top : 0, top];
 }
 
+/** Seconds between ticks: round in seconds, or in minutes. */
+function timeStep(least) {
+  return least < 10 || SPAN[1] < 120 ? roundStep(least) : [10, 15, 30].find((step) => step >= least) ?? 60 * roundStep(Math.max(least / 60, 1));
+}
+
 class Chart {
-  /** Each of `series` is {t, values, color}, with `upper` for a band or `dots` for points. */
-  constructor(title, caption, series, { range = null, share = 1, symmetric = false, scaleBy = series } = {}) {
+  /**
+   * Each of `series` is {t, gap, values, color, label}, with `upper` for a band or `dots` for points. No line leads to a
+   * point whose `gap` is set. `format` writes a value with its unit.
+   */
+  constructor(title, caption, series, { format = short, range = null, share = 1, symmetric = false, scaleBy = series } = {}) {
     const card = element(byId("charts"), "div", "", "card"), heading = element(card, "h2", title);
     element(heading, "span", caption, "caption");
     for (const { label, color } of series) if (label) swatch(element(heading, "span", "", "caption"), color, label);
-    Object.assign(this, { series, range, share, symmetric, scaleBy, canvas: element(card, "canvas") });
+    Object.assign(this, { title, series, format, range, share, symmetric, scaleBy, canvas: element(card, "canvas") });
     this.backdrop = document.createElement("canvas");
   }
 
   px(t) {
-    const width = this.canvas.clientWidth - MARGIN.left - MARGIN.right;
-    return MARGIN.left + ((t - timeWindow[0]) / (timeWindow[1] - timeWindow[0])) * width;
+    return MARGIN.left + ((t - timeWindow[0]) / (timeWindow[1] - timeWindow[0])) * this.wide;
   }
 
   timeAt(px) {
-    const [left, right] = timeWindow.map((t) => this.px(t));
-    return timeWindow[0] + Math.min(Math.max((px - left) / (right - left), 0), 1) * (timeWindow[1] - timeWindow[0]);
+    return timeWindow[0] + Math.min(Math.max((px - MARGIN.left) / this.wide, 0), 1) * (timeWindow[1] - timeWindow[0]);
+  }
+
+  /** The values under a pixel, as lines of text. */
+  describe(px) {
+    const time = this.timeAt(px), lines = [clock(time, 2)];
+    for (const { t, values, upper, label } of this.series) {
+      const i = nearest(t, time);
+      if (!Number.isFinite(values[i]) || Math.abs(this.px(t[i]) - px) > 30) continue;
+      lines.push(`${label ?? this.title}: ${this.format(values[i])}${upper ? ` to ${this.format(upper[i])}` : ""}`);
+    }
+    return lines.join("\n");
   }
 
   /** Draw all but the cursor, which moves far more often. */
   layOut() {
     const { pen, width, height } = surface(this.backdrop, this.canvas.clientWidth, this.canvas.clientHeight);
     const [low, high] = this.range ?? limits(this.scaleBy, this.share, this.symmetric);
-    const floor = height - MARGIN.bottom, tall = floor - MARGIN.top, wide = width - MARGIN.left - MARGIN.right;
+    const floor = height - MARGIN.bottom, tall = floor - MARGIN.top, wide = (this.wide = width - MARGIN.left - MARGIN.right);
     const py = (value) => floor - Math.min(Math.max((value - low) / (high - low), -1), 2) * tall;
-    const rule = (text, x, y, align, ...line) => {
+    const rule = (text, x, y, ...line) => {
       pen.fillStyle = COLORS.grid;
       pen.fillRect(...line);
-      Object.assign(pen, { fillStyle: COLORS.faint, textAlign: align });
-      pen.fillText(text, x, y);
+      pen.fillStyle = COLORS.faint;
+      pen.fillText(text, Math.min(Math.max(x(pen.measureText(text).width), 0), width - pen.measureText(text).width), y);
     };
-    const step = roundStep((high - low) / 5), tick = roundStep(((timeWindow[1] - timeWindow[0]) * 60) / wide);
+    const step = roundStep((high - low) / 5), tick = timeStep(((timeWindow[1] - timeWindow[0]) * 70) / wide);
+    const digits = Math.max(-Math.floor(Math.log10(tick) + 1e-9), 0);
     for (let i = Math.ceil(low / step); i * step <= high; i++)
-      rule(short(i * step), MARGIN.left - 6, py(i * step) + 4, "right", MARGIN.left, py(i * step), wide, 1);
+      rule(this.format(i * step), (text) => MARGIN.left - 6 - text, py(i * step) + 4, MARGIN.left, py(i * step), wide, 1);
     for (let i = Math.ceil(timeWindow[0] / tick); i * tick <= timeWindow[1]; i++)
-      rule(Number((i * tick).toFixed(3)), this.px(i * tick), height - 4, "center", this.px(i * tick), MARGIN.top, 1, tall);
+      rule(clock(i * tick, digits), (text) => this.px(i * tick) - text / 2, height - 4, this.px(i * tick), MARGIN.top, 1, tall);
+    pen.save();
     pen.clip(new Path2D(`M${MARGIN.left} ${MARGIN.top - 2}h${wide}v${tall + 4}h${-wide}z`));
     for (const { status, start, end } of EPISODES) {
       pen.fillStyle = COLORS[status] + "30";
       if (status !== "tracking") pen.fillRect(this.px(start), MARGIN.top, Math.max(this.px(end) - this.px(start), 1), tall);
     }
+    for (const event of EVENTS) {
+      pen.fillStyle = COLORS[eventColor(event)];
+      for (let y = MARGIN.top; y < floor; y += 6) pen.fillRect(this.px(event.t) - 0.5, y, 1, 3);
+    }
     for (const series of this.series) this.plot(pen, py, series);
+    pen.restore();
+    this.markClipped(pen, low, high, floor);
   }
 
-  plot(pen, py, { t, values, upper, color, dots }) {
+  plot(pen, py, { t, gap, values, upper, color, dots }) {
     const first = Math.max(nearest(t, timeWindow[0]) - 1, 0), last = Math.min(nearest(t, timeWindow[1]) + 1, t.length - 1);
-    Object.assign(pen, { fillStyle: color, strokeStyle: color, lineWidth: last - first > 3000 ? 0.6 : 1.2 });
-    for (let start = first, end; start <= last; start = end + 1) {
-      for (end = start; end <= last && Number.isFinite(values[end]); ) end++;
+    const ink = COLORS[color] + (upper ? "48" : "");
+    Object.assign(pen, { fillStyle: ink, strokeStyle: ink, lineWidth: last - first > 3000 ? 0.6 : 1.2 });
+    for (let start = first, end; start <= last; start = end) {
+      end = start + 1;
+      if (!Number.isFinite(values[start])) continue;
+      while (end <= last && Number.isFinite(values[end]) && !gap[end]) end++;
       pen.beginPath();
       for (let i = start; i < end; i++)
         if (dots || end - start === 1) pen.fillRect(this.px(t[i]) - 1, py(values[i]) - 1, 2, 2);
@@ -77,46 +105,77 @@ class Chart {
     }
   }
 
+  /** A triangle on the edge wherever a value is off the scale, and the largest of them in words. */
+  markClipped(pen, low, high, floor) {
+    this.clipped = 0;
+    for (const { t, values, upper, color } of this.series) {
+      pen.fillStyle = COLORS[color];
+      for (const column of upper ? [values, upper] : [values]) {
+        let marked = -Infinity;
+        column.forEach((value, i) => {
+          if (!(value > high || value < low) || t[i] < timeWindow[0] || t[i] > timeWindow[1]) return;
+          if (Math.abs(value) > Math.abs(this.clipped)) this.clipped = value;
+          if (this.px(t[i]) - marked < 7) return;
+          marked = this.px(t[i]);
+          pen.fill(new Path2D(value > high ? `M${marked} 1l4 7h-8z` : `M${marked} ${floor + 5}l4 -7h-8z`));
+        });
+      }
+    }
+    if (!this.clipped) return;
+    const text = `off the scale: up to ${this.format(this.clipped)}`;
+    Object.assign(pen, { fillStyle: COLORS.ink, strokeStyle: COLORS.card, lineWidth: 4, textAlign: "right" });
+    for (const write of ["strokeText", "fillText"]) pen[write](text, MARGIN.left + this.wide - 2, MARGIN.top + 12);
+  }
+
   draw(time, selection) {
     const { pen, width, height } = surface(this.canvas), tall = height - MARGIN.top - MARGIN.bottom;
     pen.drawImage(this.backdrop, 0, 0, width, height);
-    pen.fillStyle = "#1c2430";
+    pen.fillStyle = COLORS.ink;
     if (time >= timeWindow[0] && time <= timeWindow[1]) pen.fillRect(this.px(time) - 0.5, MARGIN.top, 1, tall);
-    pen.fillStyle = "#1c243020";
+    pen.fillStyle = COLORS.ink + "20";
     if (selection) pen.fillRect(this.px(selection[0]), MARGIN.top, this.px(selection[1]) - this.px(selection[0]), tall);
   }
 }
 
+/** Whether a row's pose is only the best candidate, which the robot was not given. */
+const isCandidate = (row) => !ROWS.published[row] || statusOf(row) === "lost";
+
 function makeCharts() {
-  const own = (values, color, label) => ({ t: ROWS.t, values, color, label });
-  const charts = [], small = !(DATA.typical_spread > 0.5), [length, unit] = small ? [100, "cm"] : [1, "m"];
+  const own = (values, color, label) => ({ t: ROWS.t, gap: ROWS.gap, values, color, label });
+  const charts = [], degrees = (value) => `${short(value)}°`;
   const against = (pick, extra = {}) =>
     OTHERS.filter(({ errors }) => errors.t.length).map(({ errors, color, label }) => (
-      { t: errors.t, values: pick(errors), color, label, ...extra }));
+      { t: errors.t, gap: errors.gap, values: pick(errors), color, label, ...extra }));
 
   if (against((errors) => errors.x).length) {
-    const radius = ROWS.t.map((_, row) => ellipse(row).major * length);
-    const band = { ...own(scaled(radius, 0), COLORS.cloud + "40", "95% ellipse"), upper: radius };
-    const distances = against((errors) => errors.x.map((x, i) => Math.hypot(x, errors.y[i]) * length));
+    const radius = ROWS.t.map((_, row) => ellipse(row).major);
+    const band = { ...own(scaled(radius, 0), "cloud", "95% ellipse"), upper: radius };
+    const distances = against((errors) => errors.x.map((x, i) => Math.hypot(x, errors.y[i])));
     // The errors set the scale, with the usual ellipse; a search's would flatten them.
     const radii = radius.filter(Number.isFinite).sort(), usual = own(radius.map(() => 1.15 * radii[radii.length >> 1]));
-    charts.push(new Chart("Position error", unit, [band, ...distances], { scaleBy: [usual, ...distances] }));
-    charts.push(new Chart("Yaw error", "degrees", against((errors) => scaled(errors.yaw, DEGREES)), { symmetric: true }));
+    charts.push(new Chart("Position error", "", [band, ...distances], { format: metres, scaleBy: [usual, ...distances] }));
+    charts.push(new Chart("Yaw error", "", against((errors) => scaled(errors.yaw, DEGREES)), { format: degrees, symmetric: true }));
   }
-  charts.push(new Chart("Fit", "how well the pose explains each measurement", [own(ROWS.fit, COLORS.tracking)], { range: [0, 1] }));
+  const motion = unpackAll(DATA.motion.columns);
+  for (const [title, name, factor, unit] of [["Speed", "speed", 1, " m/s"], ["Turn rate", "turn", DEGREES, "°/s"]]) {
+    const series = [["other", "scan", DATA.motion.other], ["wheel", "cloud", "wheel odometry"]].map(([source, color, label]) => (
+      { t: motion.t, gap: motion.gap, values: scaled(motion[`${source}_${name}`], factor), color, label }));
+    charts.push(new Chart(title, "", series, { format: (value) => short(value) + unit, share: 0.98, symmetric: true }));
+  }
+  const fits = [["tracking", "of the published pose", false], ["waiting", "of the best candidate, not published", true]]
+    .map(([color, label, wanted]) => own(ROWS.fit.map((fit, row) => (isCandidate(row) === wanted ? fit : NaN)), color, label));
+  charts.push(new Chart("Fit", "how well a pose explains each measurement", fits.filter(({ values }) => values.some(Number.isFinite)), { range: [0, 1] }));
   const levels = DATA.levels.map((level) => `${short(level * 100)}%`);
-  for (const [axis, factor, name] of [["x", length, unit], ["y", length, unit], ["yaw", DEGREES, "degrees"]]) {
+  for (const [axis, factor, format] of [["x", 1, metres], ["y", 1, metres], ["yaw", DEGREES, degrees]]) {
     const quantile = (i) => scaled(ROWS[`${axis}_q${i}`], factor), series = [];
     for (let i = 0, j = levels.length - 1; i <= j; i++, j--)
-      series.push(i < j
-        ? { ...own(quantile(i), COLORS.cloud + "50", `${levels[i]} to ${levels[j]}`), upper: quantile(j) }
-        : own(quantile(i), COLORS.cloud, levels[i]));
+      series.push(i < j ? { ...own(quantile(i), "cloud", `${levels[i]} to ${levels[j]}`), upper: quantile(j) } : own(quantile(i), "cloud", levels[i]));
     series.push(...against((errors) => scaled(errors[axis], -factor), { dots: true }).slice(0, 1));
-    charts.push(new Chart(`Quantiles of ${axis}`, `${name} from the estimate`, series, { share: 0.97, symmetric: true }));
+    charts.push(new Chart(`Quantiles of ${axis}`, "from the estimate", series, { format, share: 0.97, symmetric: true }));
   }
   charts.push(
-    new Chart("Retained", "", [own(ROWS.particles, COLORS.cloud, "particles"), own(ROWS.hypotheses, COLORS.ambiguous, "hypotheses")], { share: 0.99 }),
-    new Chart("Compression error", "MMD left by KOMP", [own(ROWS.compression_error, COLORS.faint)]),
+    new Chart("Retained", "", [own(ROWS.particles, "cloud", "particles"), own(ROWS.hypotheses, "ambiguous", "hypotheses")], { share: 0.99 }),
+    new Chart("Compression error", "how far the particles kept are from all those drawn; 0 is no loss", [own(ROWS.compression_error, "faint")]),
   );
   return charts;
 }

@@ -13,18 +13,28 @@ const FRAMES = {
   row: unpack(DATA.frames.row, Int32Array),
   scanEnd: unpack(DATA.frames.scan_end, Int32Array),
   cloudEnd: unpack(DATA.frames.cloud_end, Int32Array),
+  sightingEnd: unpack(DATA.frames.sighting_end, Int32Array),
+  sightings: unpack(DATA.frames.sightings), // name, x and y on the map, distance, x and y on the base or NaN
   scans: unpack(DATA.frames.scans, Int16Array), // x, y in the base frame, cm
   clouds: unpack(DATA.frames.clouds), // x, y, yaw, weight; x and y from the row's pose
 };
 FRAMES.t = Float32Array.from(FRAMES.row, (row) => ROWS.t[row]);
 const OTHERS = DATA.comparisons.map((other, i) => ({
-  label: other.label, color: ["#1c2430", "#8a5cd0"][i], path: unpackAll(other.path), errors: unpackAll(other.errors),
+  label: other.label, color: ["ink", "recorded"][i], path: unpackAll(other.path), errors: unpackAll(other.errors),
+  atFrames: unpackAll(other.at_frames),
 }));
+const CHANGES = Object.entries(unpackAll(DATA.changes ?? {})).filter(([, cells]) => cells.length);
+const EVENTS = DATA.moments.filter((moment) => moment.is_event);
 
-const COLORS = {
-  waiting: "#9aa5b1", searching: "#3b82d6", ambiguous: "#e0a010", tracking: "#1a9a62", lost: "#cf3338",
-  scan: "#f0561d", cloud: "#1769d2", landmark: "#a3279a", faint: "#5f6b7a", grid: "#e6eaee",
-};
+/** The style sheet's colours by name, as #rrggbb. They differ between the light and the dark theme. */
+const COLORS = {};
+function readColors() {
+  const style = getComputedStyle(document.documentElement);
+  for (const name of [...DATA.statuses, "ink", "card", "faint", "grid", "scan", "cloud", "landmark", "recorded", "appeared", "gone"])
+    COLORS[name] = style.getPropertyValue(`--${name}`).trim();
+}
+const eventColor = ({ kind }) => (kind === "found" ? "tracking" : ["lost", "relocated"].includes(kind) ? "lost" : "ambiguous");
+
 const statusOf = (row) => DATA.statuses[ROWS.status[row]];
 const SPAN = ROWS.t.length ? [ROWS.t[0], Math.max(ROWS.t.at(-1), ROWS.t[0] + 1e-3)] : [0, 1];
 const DEGREES = 180 / Math.PI;
@@ -64,7 +74,15 @@ function roundStep(least) {
 }
 
 const short = (value) => String(Number(value.toPrecision(3)));
-const metres = (value) => (value < 1 ? `${Number((value * 100).toFixed(1))} cm` : `${short(value)} m`);
+const fixed = (value, digits) => (Number(value.toFixed(digits)) + 0).toFixed(digits); // Never "-0.0".
+const metres = (value) => (Math.abs(value) < 0.9995 ? `${short(Number((value * 100).toFixed(2)))} cm` : `${short(value)} m`);
+
+/** Seconds in a short run, and minutes:seconds in a long one. */
+function clock(seconds, digits = 1) {
+  if (SPAN[1] < 120 || seconds < 0) return `${fixed(seconds, digits)} s`;
+  const rounded = Number(seconds.toFixed(digits));
+  return `${Math.floor(rounded / 60)}:${(rounded % 60).toFixed(digits).padStart(digits ? digits + 3 : 2, "0")}`;
+}
 
 function element(parent, tag, text = "", className = "") {
   const child = Object.assign(document.createElement(tag), { textContent: text }, className && { className });
@@ -72,6 +90,6 @@ function element(parent, tag, text = "", className = "") {
 }
 
 function swatch(parent, color, text) {
-  element(parent, "span", "", "swatch").style.background = color;
+  element(parent, "span", "", "swatch").style.background = `var(--${color})`;
   parent.append(text);
 }

@@ -1,6 +1,6 @@
 // The map with the path, the scan and the cloud, and the close-up of the cloud.
 
-const picture = new Image();
+const picture = new Image(), inked = document.createElement("canvas");
 const layers = { path: true, scan: true, cloud: true };
 
 /** A window on the plane: its centre in metres, and pixels a metre. */
@@ -11,6 +11,11 @@ class View {
   at(px, py) {
     return [this.x + (px - this.canvas.clientWidth / 2) / this.scale, this.y - (py - this.canvas.clientHeight / 2) / this.scale];
   }
+  /** Scale by `factor`, keeping the place under a pixel where it is. */
+  zoom(factor, px = this.canvas.clientWidth / 2, py = this.canvas.clientHeight / 2) {
+    const [x, y] = this.at(px, py), scale = Math.min(Math.max(this.scale * factor, 1e-3), 5000), ratio = this.scale / scale;
+    Object.assign(this, { scale, x: x + (this.x - x) * ratio, y: y + (this.y - y) * ratio });
+  }
   fit([left, bottom, right, top]) {
     this.x = (left + right) / 2;
     this.y = (bottom + top) / 2;
@@ -19,12 +24,26 @@ class View {
 }
 const overview = new View(byId("map"));
 const closeUp = new View(byId("cloud"));
+let cloudZoom = 1;
+
+/** The map's image holds only opacity, which is coloured here to suit the theme. */
+function inkMap() {
+  if (!picture.naturalWidth) return;
+  const pen = Object.assign(inked, { width: picture.naturalWidth, height: picture.naturalHeight }).getContext("2d");
+  pen.drawImage(picture, 0, 0);
+  Object.assign(pen, { globalCompositeOperation: "source-in", fillStyle: COLORS.ink });
+  pen.fillRect(0, 0, inked.width, inked.height);
+  Object.assign(pen, { globalCompositeOperation: "destination-over", fillStyle: COLORS.card });
+  pen.fillRect(0, 0, inked.width, inked.height);
+}
 
 function drawGround(view) {
   const { pen, width, height } = surface(view.canvas);
-  pen.fillStyle = DATA.map ? "#e3e7ec" : "white";
+  pen.fillStyle = COLORS.card;
   pen.fillRect(0, 0, width, height);
-  if (DATA.map && picture.complete) {
+  if (picture.naturalWidth) {
+    pen.fillStyle = COLORS.ink + "21"; // As unknown cells are.
+    pen.fillRect(0, 0, width, height);
     const { origin, resolution } = DATA.map, size = resolution * view.scale;
     pen.save();
     pen.translate(view.px(origin[0]), view.py(origin[1]));
@@ -32,7 +51,7 @@ function drawGround(view) {
     pen.scale(size, -size);
     pen.imageSmoothingEnabled = size * devicePixelRatio < 2;
     pen.imageSmoothingQuality = "high";
-    pen.drawImage(picture, 0, 0);
+    pen.drawImage(inked, 0, 0);
     pen.restore();
   } else {
     drawGrid(pen, view, width, height);
@@ -57,7 +76,7 @@ function drawGrid(pen, view, width, height) {
 
 function drawScaleBar(pen, view) {
   const length = roundStep(40 / view.scale), y = view.canvas.clientHeight - 12;
-  pen.fillStyle = "#1c2430";
+  pen.fillStyle = COLORS.ink;
   pen.fillRect(12, y, length * view.scale, 2);
   pen.fillText(metres(length), 12, y - 5);
 }
@@ -95,16 +114,74 @@ function drawLandmarks(pen, view) {
   }
 }
 
+function drawChanges(pen, view) {
+  const size = Math.max(DATA.map.cell * view.scale + 0.5, 1.6), left = view.px(0) - size / 2, top = view.py(0) - size / 2;
+  for (const [name, cells] of CHANGES.filter(([name]) => layers[name])) {
+    pen.fillStyle = COLORS[name];
+    for (let i = 0; i < cells.length; i += 2) pen.fillRect(left + cells[i] * view.scale, top - cells[i + 1] * view.scale, size, size);
+  }
+}
+
+/** The last row at or before this one that has a pose, or -1. */
+function lastPlaced(row, published = false) {
+  while (row >= 0 && !(published ? ROWS.published[row] : Number.isFinite(ROWS.x[row]))) row--;
+  return row;
+}
+
+/** A ring where the robot was thought to be before each event, and a dashed line along each jump. */
+function drawEvents(pen, view) {
+  for (const event of EVENTS) {
+    const from = lastPlaced(FRAMES.row[event.frame], true), to = FRAMES.row[event.frame + 1];
+    if (from < 0 || event.kind === "found") continue;
+    const [x, y] = [view.px(ROWS.x[from]), view.py(ROWS.y[from])];
+    Object.assign(pen, { strokeStyle: COLORS[eventColor(event)], lineWidth: 2 });
+    pen.stroke(new Path2D(`M${x - 8} ${y}a8 8 0 1 0 16 0a8 8 0 1 0 -16 0`));
+    if (event.kind !== "relocated" || !Number.isFinite(ROWS.x[to])) continue;
+    pen.setLineDash([6, 6]);
+    pen.stroke(new Path2D(`M${x} ${y}L${view.px(ROWS.x[to])} ${view.py(ROWS.y[to])}`));
+    pen.setLineDash([]);
+  }
+}
+
+/** From the base to the map. With no pose, things are shown about the middle of the close-up. */
+function placer(row) {
+  const cos = Math.cos(ROWS.yaw[row]), sin = Math.sin(ROWS.yaw[row]);
+  return Number.isNaN(cos) ? (x, y) => [x, y] : (x, y) => [ROWS.x[row] + cos * x - sin * y, ROWS.y[row] + sin * x + cos * y];
+}
+
 function drawScan(pen, view, frame) {
-  const row = FRAMES.row[frame], cos = Math.cos(ROWS.yaw[row]), sin = Math.sin(ROWS.yaw[row]);
-  // With no pose there is nowhere to put the scan, so it is shown about the middle of the close-up.
-  const place = Number.isNaN(cos)
-    ? (x, y) => [x, y]
-    : (x, y) => [ROWS.x[row] + cos * x - sin * y, ROWS.y[row] + sin * x + cos * y];
+  const place = placer(FRAMES.row[frame]);
   pen.fillStyle = COLORS.scan;
   for (let i = FRAMES.scanEnd[frame - 1] ?? 0; i < FRAMES.scanEnd[frame]; i++) {
     const [x, y] = place(FRAMES.scans[2 * i] / 100, FRAMES.scans[2 * i + 1] / 100);
     dot(pen, view.px(x), view.py(y), 1.7);
+  }
+}
+
+function sightings(frame) {
+  const all = [];
+  for (let i = FRAMES.sightingEnd[frame - 1] ?? 0; i < FRAMES.sightingEnd[frame]; i++) {
+    const [name, x, y, distance, ahead, left] = FRAMES.sightings.subarray(6 * i, 6 * i + 6);
+    all.push({ name: DATA.frames.names[name], x, y, distance, ahead, left });
+  }
+  return all;
+}
+
+/** A range is a circle about its anchor. A detection is a ray from the robot to where it puts the landmark. */
+function drawSightings(pen, view, frame) {
+  const row = FRAMES.row[frame], place = placer(row);
+  Object.assign(pen, { strokeStyle: COLORS.scan, fillStyle: COLORS.scan, lineWidth: 1.2 });
+  for (const { x, y, distance, ahead, left } of sightings(frame)) {
+    pen.stroke(new Path2D(`M${view.px(x)} ${view.py(y) - 10}l10 10l-10 10l-10 -10z`));
+    if (Number.isNaN(ahead)) {
+      pen.beginPath();
+      pen.arc(view.px(x), view.py(y), distance * view.scale, 0, 2 * Math.PI);
+      pen.stroke();
+    } else if (Number.isFinite(ROWS.x[row])) {
+      const [seenX, seenY] = place(ahead, left);
+      pen.stroke(new Path2D(`M${view.px(ROWS.x[row])} ${view.py(ROWS.y[row])}L${view.px(seenX)} ${view.py(seenY)}`));
+      dot(pen, view.px(seenX), view.py(seenY), 3);
+    }
   }
 }
 
@@ -147,7 +224,7 @@ function drawRobot(pen, view, row) {
   pen.translate(view.px(ROWS.x[row]), view.py(ROWS.y[row]));
   pen.rotate(-ROWS.yaw[row]);
   const arrow = new Path2D("M11 0L-7 7L-3 0L-7 -7z");
-  Object.assign(pen, { fillStyle: ROWS.published[row] ? "#1c2430" : COLORS[statusOf(row)], strokeStyle: "white", lineWidth: 3 });
+  Object.assign(pen, { fillStyle: ROWS.published[row] ? COLORS.ink : COLORS[statusOf(row)], strokeStyle: COLORS.card, lineWidth: 3 });
   pen.stroke(arrow);
   pen.fill(arrow);
   pen.restore();
@@ -155,9 +232,12 @@ function drawRobot(pen, view, row) {
 
 function drawOverview(frame) {
   const pen = drawGround(overview), row = FRAMES.row[frame];
+  if (CHANGES.length) drawChanges(pen, overview);
   if (layers.path) drawLine(pen, overview, ROWS, 2, (i) => COLORS[statusOf(i)] + "c0", (i) => !ROWS.jumped[i]);
-  for (const other of OTHERS) if (layers[other.label]) drawLine(pen, overview, other.path, 0.8, () => other.color + "a0");
+  for (const other of OTHERS) if (layers[other.label]) drawLine(pen, overview, other.path, 0.8, () => COLORS[other.color] + "a0");
+  if (layers.events) drawEvents(pen, overview);
   if (layers.landmarks) drawLandmarks(pen, overview);
+  if (layers.measurement) drawSightings(pen, overview, frame);
   if (Number.isFinite(ROWS.x[row])) {
     if (layers.scan) drawScan(pen, overview, frame);
     if (layers.cloud) drawCloud(pen, overview, frame, 4);
@@ -170,27 +250,26 @@ function drawCloseUp(frame) {
   const row = FRAMES.row[frame], x = ROWS.x[row], y = ROWS.y[row];
   const placed = Number.isFinite(x), { pen, width, height } = surface(closeUp.canvas);
   const distances = placed ? particles(frame).map((p) => Math.hypot(p.x - x, p.y - y)) : [];
-  const reach = placed ? roundStep(Math.max(ellipse(row).major, ...distances, 0.01)) : 10;
+  const reach = (placed ? roundStep(Math.max(ellipse(row).major, ...distances, 0.01)) : 10) / cloudZoom;
   closeUp.fit(placed ? [x - reach, y - reach, x + reach, y + reach] : [-reach, -reach, reach, reach]);
   if (placed && reach >= 1) drawGround(closeUp); else drawGrid(pen, closeUp, width, height);
   if (placed) {
     drawCloud(pen, closeUp, frame, 6);
     for (const other of OTHERS) {
-      const pair = errorAt(other, row);
+      const pair = errorAt(other, frame);
       if (!pair) continue;
-      Object.assign(pen, { strokeStyle: other.color, lineWidth: 2 });
+      Object.assign(pen, { strokeStyle: COLORS[other.color], lineWidth: 2 });
       pen.stroke(new Path2D(`M${closeUp.px(x - pair.x) - 7} ${closeUp.py(y - pair.y)}h14m-7 -7v14`));
     }
   } else {
     drawScan(pen, closeUp, frame);
     pen.fillStyle = COLORS.faint;
-    pen.fillText("No hypothesis; the scan, as the robot sees it", 8, 14);
+    pen.fillText("No pose; the scan from the robot", 8, 14);
   }
   drawScaleBar(pen, closeUp);
 }
 
-/** The error against another trajectory at a row, if the two were paired there. */
-function errorAt({ errors }, row) {
-  const i = nearest(errors.t, ROWS.t[row]);
-  return Math.abs(errors.t[i] - ROWS.t[row]) < 0.05 ? { x: errors.x[i], y: errors.y[i] } : null;
+/** The error against another trajectory at a frame, if the two were paired there. */
+function errorAt({ atFrames: { x, y } }, frame) {
+  return Number.isNaN(x[frame]) ? null : { x: x[frame], y: y[frame] };
 }

@@ -8,10 +8,11 @@ from string import Template
 from typing import Any
 
 from ckis_ros.replay.outcome import Outcome
-from ckis_ros.replay.report.data import LABELS, page_data
+from ckis_ros.replay.report.data import page_data
+from ckis_ros.replay.report.moments import LABELS, MOST_EVENTS
 from ckis_ros.replay.verdict import duration, length, percent
 
-_SCRIPTS = ("common.js", "map.js", "charts.js", "player.js")
+_SCRIPTS = ("common.js", "map.js", "charts.js", "player.js", "gestures.js", "controls.js")
 
 
 def _source(name: str) -> str:
@@ -26,7 +27,9 @@ def write_report(path: Path, outcome: Outcome) -> None:
         grade=summary["grade"],
         headline=escape(summary["verdict"]),
         detail=escape(summary["detail"]),
-        notes="".join(f'<li class="{kind}">{escape(text)}</li>' for kind, text in remarks(summary)),
+        warnings=_items(summary, "warning"),
+        notes=_items(summary, "note"),
+        events_heading=_events_heading(len(summary["events"])),
         tiles="".join(f'<div class="tile"><b>{a}</b><span>{b}</span></div>' for a, b in _tiles(summary)),
         tables="".join(_table(title, rows) for title, rows in _tables(summary) if rows),
         data=json.dumps(page_data(outcome), allow_nan=False).replace("<", "\\u003c"),
@@ -46,6 +49,18 @@ def remarks(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield from (("note", text) for text in summary["notes"])
 
 
+def _items(summary: Mapping[str, Any], wanted: str) -> str:
+    return "".join(
+        f'<li class="{kind}">{escape(text)}</li>' for kind, text in remarks(summary) if kind == wanted
+    )
+
+
+def _events_heading(count: int) -> str:
+    if count > MOST_EVENTS:
+        return f"The {MOST_EVENTS} most serious of {count:,} events; summary.json has all"
+    return {0: "No events", 1: "1 event"}.get(count, f"{count} events")
+
+
 def _tiles(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield percent(summary["status_share"]["tracking"]), "of updates tracking"
     if (errors := summary.get("errors", {})).get("poses"):
@@ -54,8 +69,8 @@ def _tiles(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield percent(errors["ellipse_95_coverage"]), "in the 95% ellipse"
     elif (recorded := summary.get("recorded_localizer", {})).get("poses"):
         yield length(recorded["position_rmse_m"]), "RMS from the recorded localizer"
-    if summary["median_fit"] is not None:
-        yield f"{summary['median_fit']:.2f}", "median fit, of 1"
+    if summary["median_tracking_fit"] is not None:
+        yield f"{summary['median_tracking_fit']:.2f}", "median fit while tracking, of 1"
     yield f"{summary['mean_particles']:.0f}", "mean particles kept"
     yield duration(summary["duration_s"]), f"{summary['updates']:,} updates"
 
@@ -73,6 +88,24 @@ def _tables(summary: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]
                 "Median √(cov_xx + cov_yy)": length(errors["median_sigma_m"]),
             }
             yield f"Against the {label}", rows
+    for name, values in summary["calibration"].items():
+        yield (
+            f"Calibration of {name}",
+            {
+                key: "not shown by this motion" if value is None else f"{value:.4g}"
+                for key, value in values.items()
+            },
+        )
+    if changes := summary.get("map_changes"):
+        yield (
+            "Changes to the map",
+            {
+                "Scans used": f"{changes['scans']:,}",
+                "Cells where something has appeared": f"{changes['appeared_cells']:,}",
+                "Cells where something has gone": f"{changes['gone_cells']:,}",
+                "Unknown cells found free": f"{changes['explored_cells']:,}",
+            },
+        )
     yield "Inputs", {**summary["inputs"], "seed": summary["seed"]}
     yield "Parameters that differ from the defaults", summary["parameters"]
 
@@ -80,6 +113,8 @@ def _tables(summary: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]
 def _plain(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(_plain, value))
+    if isinstance(value, float):
+        return f"{value + 0.0:.12g}"
     return str(value).lower() if isinstance(value, bool) or value is None else str(value)
 
 
@@ -87,4 +122,4 @@ def _table(title: str, rows: Mapping[str, Any]) -> str:
     cells = (
         f"<tr><th>{escape(name)}</th><td>{escape(_plain(value))}</td></tr>" for name, value in rows.items()
     )
-    return f"<div><h2>{title}</h2><table>{''.join(cells)}</table></div>"
+    return f"<div><h2>{escape(title)}</h2><table>{''.join(cells)}</table></div>"

@@ -1,28 +1,31 @@
-// The time cursor and the controls; this starts the page.
+// The time cursor, and all that is drawn from it.
 
+readColors();
 const charts = makeCharts();
-let time = SPAN[0], selection = null, playing = false, following = false;
+let frame = 0, time = SPAN[0], selection = null, playing = false, following = false;
 
-function drawReadout(row) {
-  const list = byId("readout"), known = (value, text) => (Number.isFinite(value) ? text : "–");
-  const fixed = (value, digits, unit = "") => known(value, value?.toFixed(digits) + unit);
+function drawReadout() {
+  const list = byId("readout"), row = FRAMES.row[frame], { major, minor } = ellipse(row);
+  const number = (value, digits, unit = "") => (Number.isFinite(value) ? fixed(value, digits) + unit : "–");
   list.replaceChildren();
-  if (row === undefined) return;
   element(list, "dt", "Status");
-  swatch(element(list, "dd"), COLORS[statusOf(row)], statusOf(row) + (ROWS.published[row] ? "" : ", no TF"));
-  const { major, minor } = ellipse(row);
+  swatch(Object.assign(element(list, "dd"), { id: "status" }), statusOf(row), statusOf(row) + (ROWS.published[row] ? "" : ", no TF"));
   const entries = [
-    ["x", fixed(ROWS.x[row] + DATA.origin[0], 3, " m")],
-    ["y", fixed(ROWS.y[row] + DATA.origin[1], 3, " m")],
-    ["Yaw", fixed(ROWS.yaw[row] * DEGREES, 1, "°")],
-    ["95% ellipse", known(major, `${metres(2 * major)} × ${metres(2 * minor)}`)],
-    ["Fit", fixed(ROWS.fit[row], 2)],
+    ...(isCandidate(row) && Number.isFinite(ROWS.x[row]) ? [["Pose", "best candidate"]] : []),
+    ["x", number(ROWS.x[row] + DATA.origin[0], 3, " m")],
+    ["y", number(ROWS.y[row] + DATA.origin[1], 3, " m")],
+    ["Yaw", number(ROWS.yaw[row] * DEGREES, 1, "°")],
+    ["95% ellipse", Number.isFinite(major) ? `${metres(2 * major)} × ${metres(2 * minor)}` : "–"],
+    ["Fit", number(ROWS.fit[row], 2)],
     ["Particles", ROWS.particles[row]],
     ["Hypotheses", ROWS.hypotheses[row]],
     ...OTHERS.map((other) => {
-      const pair = errorAt(other, row);
-      return [`From ${other.label} (+)`, pair ? metres(Math.hypot(pair.x, pair.y)) : "–"];
+      const pair = errorAt(other, frame);
+      return [`+ ${other.label}`, pair ? `${metres(Math.hypot(pair.x, pair.y))} off` : "not scored"];
     }),
+    ...sightings(frame).map(({ name, distance, ahead, left }) => Number.isNaN(ahead)
+      ? [`Range to ${name}`, number(distance, 2, " m")]
+      : [`Saw ${name}`, `${number(distance, 2, " m")} at ${number(Math.atan2(left, ahead) * DEGREES, 0, "°")}`]),
   ];
   for (const [name, value] of entries) {
     element(list, "dt", name);
@@ -30,155 +33,96 @@ function drawReadout(row) {
   }
 }
 
-function draw() {
-  const frame = nearest(FRAMES.t, time), row = FRAMES.row[frame];
-  if (following && Number.isFinite(ROWS.x[row])) Object.assign(overview, { x: ROWS.x[row], y: ROWS.y[row] });
-  drawOverview(frame);
-  drawCloseUp(frame);
-  drawReadout(row);
-  for (const chart of charts) chart.draw(ROWS.t[row], selection);
-  byId("slider").value = time;
-  byId("clock").value = `${(ROWS.t[row] ?? 0).toFixed(1)} s`;
+/** Names the events that happen at this update, or at the next. */
+function drawBanner() {
+  const titles = (test) => EVENTS.filter(test).map((event) => event.title).join("; ");
+  const now = titles((event) => event.frame + event.is_before === frame), next = titles((event) => event.is_before && event.frame === frame);
+  byId("banner").textContent = [now && `Now: ${now}.`, next && `Next: ${next}.`].filter(Boolean).join(" ");
 }
 
-function layOut() {
+function draw() {
+  const row = FRAMES.row[frame], placed = lastPlaced(row);
+  if (following && placed >= 0) Object.assign(overview, { x: ROWS.x[placed], y: ROWS.y[placed] });
+  drawReadout(); // First, since its length decides the close-up's height.
+  drawOverview(frame);
+  drawCloseUp(frame);
+  drawBanner();
+  for (const chart of charts) chart.draw(ROWS.t[row], selection);
+  byId("slider").value = time;
+  byId("link").href = `#t=${fixed(FRAMES.t[frame], 3)}`;
+  if (document.activeElement !== byId("clock")) showClock();
+}
+
+function showClock() {
+  byId("clock").value = clock(FRAMES.t[frame]);
+  byId("clock").setCustomValidity("");
+}
+
+function drawStrip() {
   const { pen, width, height } = surface(byId("strip"));
   const px = (t) => ((t - SPAN[0]) / (SPAN[1] - SPAN[0])) * width;
   for (const wanted of ["tracking", "waiting", "searching", "ambiguous", "lost"]) { // Trouble on top.
     pen.fillStyle = COLORS[wanted];
     for (const { status, start, end } of EPISODES)
-      if (status === wanted) pen.fillRect(px(start), 0, Math.max(px(end) - px(start), 2), height);
+      if (status === wanted) pen.fillRect(px(start), 7, Math.max(px(end) - px(start), 2), height);
   }
+  for (const event of EVENTS.filter(({ kind }) => kind !== "found")) {
+    pen.fillStyle = COLORS[eventColor(event)];
+    pen.fill(new Path2D(`M${px(event.t)} 7l5 -7h-10z`));
+  }
+}
+
+function layOut() {
+  drawStrip();
   for (const chart of charts) chart.layOut();
+  byId("whole").disabled = timeWindow[0] <= SPAN[0] && timeWindow[1] >= SPAN[1];
   draw();
+}
+
+function showTimes(window) {
+  timeWindow = [Math.max(window[0], SPAN[0]), Math.min(window[1], SPAN[1])];
+  layOut();
 }
 
 function seek(to) {
   time = Math.min(Math.max(to, SPAN[0]), SPAN[1]);
+  frame = nearest(FRAMES.t, time);
+  draw();
+}
+
+function stopAt(wanted) {
+  play(false);
+  frame = Math.min(Math.max(wanted, 0), FRAMES.t.length - 1);
+  time = FRAMES.t[frame];
   draw();
 }
 
 function play(on) {
-  playing = on;
+  cancelAnimationFrame(playing);
+  playing = false;
   byId("play").textContent = on ? "Pause" : "Play";
-  if (on && time >= SPAN[1]) time = SPAN[0];
+  if (!on) return;
+  if (time >= SPAN[1]) time = SPAN[0];
   let before = performance.now();
   const tick = () => {
-    if (!playing) return;
     const now = performance.now();
     seek(time + ((now - before) / 1000) * parseFloat(byId("speed").value));
     before = now;
-    if (time < SPAN[1]) requestAnimationFrame(tick); else play(false);
+    if (time < SPAN[1]) playing = requestAnimationFrame(tick); else play(false);
   };
-  requestAnimationFrame(tick);
+  playing = requestAnimationFrame(tick);
 }
 
 function follow(on) {
   following = on;
   byId("follow").setAttribute("aria-pressed", on);
-  if (on) overview.scale = Math.max(overview.scale, overview.canvas.clientHeight / 16);
+  if (on) overview.scale = Math.max(overview.scale, overview.canvas.clientHeight / Math.max(16, 3 * ellipse(FRAMES.row[frame]).major || 0));
 }
 
-/** Calls `move` while the pointer is dragged, and `release` with whether it was. */
-function onDrag(canvas, move, release) {
-  canvas.onpointerdown = (down) => {
-    let dragged = false, last = down;
-    canvas.setPointerCapture(down.pointerId);
-    canvas.onpointermove = (event) => {
-      dragged ||= Math.hypot(event.offsetX - down.offsetX, event.offsetY - down.offsetY) > 4;
-      if (dragged) [last] = [event, move(down, last, event)];
-    };
-    canvas.onpointercancel = () => (canvas.onpointermove = null);
-    canvas.onpointerup = (event) => {
-      canvas.onpointermove = null;
-      release(dragged, event);
-    };
-  };
+/** Pause on a moment, with the robot in view and the charts on the seconds around it. */
+function visit(moment) {
+  stopAt(moment.frame);
+  follow(lastPlaced(FRAMES.row[frame]) >= 0);
+  showTimes([Math.min(moment.t, time) - 15, moment.t + 15]);
+  byId("stage").scrollIntoView({ block: "nearest" });
 }
-
-function seekToPlace(x, y) {
-  const distances = Array.from(FRAMES.row, (row) => Math.hypot(ROWS.x[row] - x, ROWS.y[row] - y));
-  const least = Math.min(...distances.filter(Number.isFinite));
-  if (least * overview.scale < 20) seek(FRAMES.t[distances.indexOf(least)]);
-}
-
-onDrag(overview.canvas, (_, last, event) => {
-  follow(false);
-  overview.x -= (event.offsetX - last.offsetX) / overview.scale;
-  overview.y += (event.offsetY - last.offsetY) / overview.scale;
-  draw();
-}, (dragged, event) => dragged || seekToPlace(...overview.at(event.offsetX, event.offsetY)));
-
-overview.canvas.addEventListener("wheel", (event) => {
-  event.preventDefault();
-  const [x, y] = overview.at(event.offsetX, event.offsetY);
-  const scale = Math.min(Math.max(overview.scale * Math.exp(-event.deltaY / 400), 1e-3), 5000), ratio = overview.scale / scale;
-  Object.assign(overview, { scale, x: x + (overview.x - x) * ratio, y: y + (overview.y - y) * ratio });
-  draw();
-}, { passive: false });
-
-for (const chart of charts) {
-  onDrag(chart.canvas, (down, _, event) => {
-    selection = [chart.timeAt(down.offsetX), chart.timeAt(event.offsetX)].sort((a, b) => a - b);
-    draw();
-  }, (dragged, event) => {
-    if (dragged && selection[1] - selection[0] > 0.01) timeWindow = selection;
-    selection = null;
-    if (dragged) layOut(); else seek(chart.timeAt(event.offsetX));
-  });
-  chart.canvas.ondblclick = () => {
-    timeWindow = [...SPAN];
-    layOut();
-  };
-}
-
-function addLayer(name, color) {
-  const label = element(byId("layers"), "label");
-  layers[name] = true;
-  const box = Object.assign(element(label, "input"), { type: "checkbox", checked: true });
-  box.style.accentColor = color;
-  box.onchange = () => {
-    layers[name] = box.checked;
-    draw();
-  };
-  label.append(name);
-}
-addLayer("path", COLORS.tracking);
-if (FRAMES.scans.length) addLayer("scan", COLORS.scan);
-addLayer("cloud", COLORS.cloud);
-if (DATA.landmarks.length) addLayer("landmarks", COLORS.landmark);
-for (const other of OTHERS) addLayer(other.label, other.color);
-for (const status of new Set(EPISODES.map((episode) => episode.status)))
-  swatch(element(byId("layers"), "span"), COLORS[status], status);
-
-function addMoment(color, text, at) {
-  const button = element(byId("moments"), "button");
-  swatch(button, color, text);
-  button.onclick = () => seek(at);
-}
-const troubles = EPISODES.filter(({ status }) => status !== "tracking");
-const longest = troubles.sort((a, b) => b.end - b.start - (a.end - a.start)).slice(0, 10);
-for (const { status, start, end } of longest.sort((a, b) => a.start - b.start))
-  addMoment(COLORS[status], `${status} at ${start.toFixed(1)} s for ${(end - start).toFixed(1)} s`, start);
-for (const { errors, color, label } of OTHERS.filter((other) => other.errors.t.length)) {
-  const distances = errors.x.map((x, i) => Math.hypot(x, errors.y[i])), worst = Math.max(...distances);
-  addMoment(color, `farthest from the ${label}: ${metres(worst)}`, errors.t[distances.indexOf(worst)]);
-}
-
-Object.assign(byId("slider"), { min: SPAN[0], max: SPAN[1], step: "any", oninput: (event) => seek(+event.target.value) });
-byId("slider").onkeydown = (event) => {
-  const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  if (step) seek(FRAMES.t[nearest(FRAMES.t, time) + step] ?? time);
-  return !step;
-};
-for (const option of byId("speed").options) option.textContent += "×";
-byId("speed").selectedIndex = Math.min(Math.max(Math.round(Math.log((SPAN[1] - SPAN[0]) / 60) / Math.log(4)), 0), 3);
-byId("play").onclick = () => play(!playing);
-byId("follow").onclick = () => (follow(!following), draw());
-byId("fit").onclick = () => (follow(false), overview.fit(DATA.bounds), draw());
-
-time = FRAMES.t.find((_, frame) => statusOf(FRAMES.row[frame]) === "tracking") ?? (SPAN[0] + SPAN[1]) / 2;
-overview.fit(DATA.bounds);
-if (DATA.map) Object.assign(picture, { onload: draw, src: DATA.map.image });
-addEventListener("resize", layOut);
-layOut();

@@ -1,0 +1,1 @@
+"""Brings the given map up to date with what a run saw."""
