@@ -1,27 +1,40 @@
-"""Finding the robot with no initial pose, on real runs and among identical aisles."""
+"""Finding the robot with no initial pose, on real runs, on old and wrong maps, and among identical aisles."""
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from benchmarks.lidar.options import Options
-from benchmarks.lidar.recordings import Recording, recording, with_carried_truth
-from benchmarks.page import trials, verdict
+from benchmarks.lidar.options import Options, in_parallel
+from benchmarks.lidar.recordings import NAMES, Recording, recording, with_carried_truth
+from benchmarks.page import Page, trials, verdict
 from benchmarks.yardstick import yardstick_us
 from ckis_ros.localization.estimate import Status
 from ckis_ros.localization.maps.occupancy import FREE, OccupancyMap
 from ckis_ros.pipeline.results import Result
 from ckis_ros.simulation import worlds
+from ckis_ros.simulation.figures import FOUND, found_after
 from ckis_ros.simulation.scenarios import lidar as scenarios
+from ckis_ros.simulation.scenarios.random_runs import BY_MAP, FIRST_UNSEEN
+from ckis_ros.simulation.scenarios.trust import on_old_map, restarted
 from ckis_ros.simulation.trace import Trace, collect, localize
 
-RIGHT = 0.5  #: Metres from the truth.
 PATIENCE, CONFIRMATION = 25.0, 3.0  #: Metres of driving before a trial fails, and after it has found a pose.
 MIN_SUCCESS, MAX_DRIVEN, MAX_YARDSTICKS = 0.98, 1.0, 200
 
 SIMULATED = {"office": scenarios.OFFICE, "factory, 100 × 60 m": worlds.factory()}
 AISLES = {"identical aisles": False, "identical aisles and one machine": True}
+MIN_FOUND = {"moved30": 0.9, "moved60": 0.0}  #: On old maps.
+
+#: Aisles by which the robot is carried while it is off, and metres from the matching spot.
+RESTARTS = {
+    "saved pose, not moved": (0, 0.0),
+    "saved pose, pushed 0.3 m": (0, 0.3),
+    "saved pose, one aisle over and 0.1 m off": (1, 0.1),
+    "saved pose, two aisles over and 0.3 m off": (2, 0.3),
+}
 
 
 def until_decided(results: Iterable[Result]) -> Iterator[Result]:
@@ -37,20 +50,14 @@ def until_decided(results: Iterable[Result]) -> Iterator[Result]:
             return
 
 
-def real_trials(run: Recording, options: Options) -> Iterator[Trace]:
+def real_trials(run: Recording, options: Options, old_map: str | None = None) -> Iterator[Trace]:
     """From reference poses spread evenly over the first nine tenths of the path."""
     along = np.append(0, np.cumsum(np.hypot(*np.diff(run.reference[:, :2], axis=0).T)))
     starts = run.reference_times[np.searchsorted(along, np.linspace(0, 0.9 * along[-1], len(options.seeds)))]
     for seed, start in enumerate(starts):
-        results = until_decided(run.results(seed, options.parameters, start - 0.05))
+        edited = run.on_old_map(old_map, seed, spare_start=False) if old_map else run
+        results = until_decided(edited.results(seed, options.parameters, start - 0.05))
         yield with_carried_truth(run.with_reference(collect(results, run.zero_ns, options.parameters)))
-
-
-def found_after(trace: Trace) -> float:
-    """Metres driven until it first said `tracking`; infinite unless it was right then, and at the end."""
-    first = np.argmax(trace.tracking)
-    right = trace.tracking[[first, -1]].all() and trace.error[[first, -1]].max() <= RIGHT
-    return trace.driven[first] if right else math.inf
 
 
 def search_row(name: str, traces: list[Trace], grid: OccupancyMap) -> list:
@@ -89,6 +96,80 @@ def aisles_row(name: str, options: Options) -> list:
     ]
 
 
+def old_map_row(name: str, kind: str, traces: list[Trace]) -> list:
+    driven = np.array([found_after(trace) for trace in traces])
+    misled = [trace.misleading.any() for trace in traces]
+    found = np.isfinite(driven).mean()
+    met = found >= MIN_FOUND[kind] and not any(misled)
+    return [name, f"{found:.0%}", f"{np.median(driven):.2f}", trials(misled), verdict(met)]
+
+
+def add_old_maps(page: Page, options: Options) -> None:
+    page.heading("Old maps")
+    page.text(
+        "The same trials, each with its own edit of the map as for [old maps](old_maps.md), which here does "
+        f"not spare the start. None may mislead, and on `moved30` {MIN_FOUND['moved30']:.0%} must succeed."
+    )
+    rows = []
+    for real in options.recordings(every=True):
+        for kind in MIN_FOUND:
+            if options.wants(name := f"{real}, {kind}"):
+                rows.append(old_map_row(name, kind, list(real_trials(recording(real), options, kind))))
+    for kind in MIN_FOUND:
+        if options.wants(name := f"simulated office, {kind}"):
+            runs = (
+                on_old_map(scenarios.tour(scenarios.OFFICE, seed, 30), kind, False) for seed in options.seeds
+            )
+            traces = [localize(one, parameters=options.parameters, given_pose=False) for one in runs]
+            rows.append(old_map_row(name, kind, traces))
+    page.table(["Run", "Found", "Driven, median (m)", "Misled", ""], rows)
+
+
+def on_another_floor(options: Options, seed: int) -> Trace:
+    return localize(BY_MAP["wrong"](FIRST_UNSEEN + seed, 30), parameters=options.parameters, given_pose=False)
+
+
+def add_wrong_maps(page: Page, options: Options) -> None:
+    page.heading("Another building's map")
+    page.text(
+        f"No trial may say `tracking` or send TF. Real ones drive {PATIENCE:g} m. Simulated ones drive for "
+        "30 s on a random floor of the [soak](soak.md), with the map of another, which may be of the same "
+        "style."
+    )
+    runs = {}
+    for real in options.recordings(every=True):
+        other = NAMES[NAMES.index(real) - 2]
+        if options.wants(name := f"{real}, on another map: {other}"):
+            grid = recording(other).map
+            runs[name] = list(real_trials(replace(recording(real), map=grid), options))
+    if options.wants(name := "random floors, on another map"):
+        runs[name] = in_parallel(partial(on_another_floor, options), options.seeds)
+    claims = {name: [(one.tracking | one.published).any() for one in traces] for name, traces in runs.items()}
+    page.table(
+        ["Run", "Claimed a pose", ""],
+        [[name, trials(of), verdict(not any(of))] for name, of in claims.items()],
+    )
+
+
+def add_restarts(page: Page, options: Options) -> None:
+    page.heading("A saved pose among identical aisles")
+    page.text(
+        "The robot is switched off deep in an aisle, starts again from what it saved, and stands for 5 s. If "
+        "it was not moved, TF must be back within 1 s and 20 cm. No trial may mislead. A robot that is set "
+        "down on exactly the matching spot of another aisle sees the same scan, and is not tried."
+    )
+    rows = []
+    for name in options.chosen(RESTARTS):
+        aisles, nudge = RESTARTS[name]
+        trial = partial(restarted, aisles=aisles, nudge=nudge, parameters=options.parameters)
+        traces = in_parallel(trial, options.seeds)
+        resumed = sum(trace.settles(0, 0.2) <= 1 for trace in traces)
+        misled = [trace.misleading.any() for trace in traces]
+        met = not any(misled) and (nudge > 0 or resumed == len(traces))
+        rows.append([name, f"{resumed} of {len(traces)}", trials(misled), verdict(met)])
+    page.table(["Start", "Resumed", "Misled", ""], rows)
+
+
 def main() -> None:
     options = Options(__doc__, seeds=20)
     page = options.page("global_search", "Global localization", __doc__)
@@ -103,7 +184,7 @@ def main() -> None:
 
     page.text(
         f"{len(options.seeds)} starts spread along each run. A trial succeeds if it says `tracking` within "
-        f"{PATIENCE:g} m of driving, and is within {RIGHT} m of the truth both then and {CONFIRMATION:g} m "
+        f"{PATIENCE:g} m of driving, and is within {FOUND} m of the truth both then and {CONFIRMATION:g} m "
         "later. It misleads if it ever says `tracking`, or sends TF, more than 1 m from the truth. Between "
         "a recording's reference poses, the truth is the nearest one carried by odometry. The first search "
         "includes preparing the coarse map, and its cost is the median in yardsticks for each 1,000 m² of "
@@ -117,6 +198,8 @@ def main() -> None:
     )
     header = ["Run", "Free (m²)", "Failed", "Driven, median (m)", "Worst", "Misled", "First search", ""]
     page.table(header, rows)
+    add_old_maps(page, options)
+    add_wrong_maps(page, options)
     page.heading("Identical aisles")
     page.text(
         "The robot starts deep in one of six aisles, and drives for 35 s: to its end and into the next. The "
@@ -133,6 +216,7 @@ def main() -> None:
         "",
     ]
     page.table(header, [aisles_row(name, options) for name in options.chosen(AISLES)])
+    add_restarts(page, options)
     page.write()
 
 

@@ -1,13 +1,21 @@
 """The command line that the lidar benchmarks share."""
 
 import gc
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 from benchmarks.lidar import recordings
 from benchmarks.page import Page, arguments
 from benchmarks.yardstick import yardstick_us
 from ckis_ros.localization.warm_up import warm_up_search, warm_up_tracking
 from ckis_ros.pipeline.parameters.values import Parameters
+
+
+def in_parallel(trial: Callable, seeds: Iterable[int]) -> list:
+    """`trial(seed)` for each, on every core. Not for figures of CPU time, since the cores slow each other."""
+    with ProcessPoolExecutor(mp_context=get_context("fork")) as pool:  # Forks keep the compiled kernels.
+        return list(pool.map(trial, seeds))
 
 
 class Options:
@@ -35,11 +43,12 @@ class Options:
     def chosen(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if self.wants(name)]
 
-    def recordings(self) -> list[str]:
-        """The real runs to use; in a quick run, only the two short ones."""
+    def recordings(self, every: bool = False) -> list[str]:
+        """The real runs to use; in a quick run, only the two short ones. `every` disregards --only."""
         if recordings.data_folder() is None:
             return []
-        return self.chosen(recordings.NAMES[-2:] if self.quick else recordings.NAMES)
+        names = recordings.NAMES[-2:] if self.quick else recordings.NAMES
+        return list(names) if every else self.chosen(names)
 
     def duration(self, seconds: float) -> float:
         return min(seconds, 30.0) if self.quick else seconds

@@ -4,7 +4,7 @@ import json
 import os
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
@@ -13,11 +13,15 @@ import numpy as np
 
 from ckis_ros.files.maps import read_map
 from ckis_ros.files.tum import read_tum
-from ckis_ros.geometry.se2 import between, compose
+from ckis_ros.geometry.se2 import Pose, between, compose
+from ckis_ros.localization.maps.occupancy import OccupancyMap
+from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Result
 from ckis_ros.replay.scoring import MATCH_SECONDS, nearest
 from ckis_ros.simulation.messages import Record
+from ckis_ros.simulation.old_maps import OLD_MAPS
+from ckis_ros.simulation.stream_faults import StreamEdit
 from ckis_ros.simulation.trace import DEFAULTS, Trace, collect, feed, new_pipeline
 
 NAMES = ("intel", "fr079", "aces", "fr101", "jarvis_complex")
@@ -27,21 +31,46 @@ def data_folder() -> Path | None:
     return Path(os.environ["CKIS_DATA"]) if "CKIS_DATA" in os.environ else None
 
 
+@dataclass(frozen=True, eq=False)
 class Recording:
-    def __init__(self, folder: Path) -> None:
-        self.map = read_map(folder / "map.yaml")
-        self.initial_pose = tuple(json.loads((folder / "info.json").read_text())["initial_pose"])
+    """Times are in seconds from `zero_ns`."""
+
+    map: OccupancyMap
+    initial_pose: Pose
+    zero_ns: int
+    static: list[Record]
+    records: list[Record]  #: Of /tf and /scan.
+    reference: Floats  #: (n, 3)
+    reference_times: Floats
+
+    @classmethod
+    def read(cls, folder: Path) -> "Recording":
         from ckis_ros.replay.bags.bag import Bag  # Here, so that simulated tests run without rosbags.
 
         with Bag(folder / "bag") as bag:
-            self.zero_ns = bag.start
-            self._static = [Record(0.0, topic, "", message) for _, topic, message in bag.read(["/tf_static"])]
-            self._records = [
-                Record((time - bag.start) / 1e9, topic, "", message)
+            zero_ns = bag.start
+            static = [Record(0.0, topic, "", message) for _, topic, message in bag.read(["/tf_static"])]
+            records = [
+                Record((time - zero_ns) / 1e9, topic, "", message)
                 for time, topic, message in bag.read(["/tf", "/scan"])
             ]
-        stamps, self.reference = read_tum(folder / "reference.tum")
-        self.reference_times = stamps - self.zero_ns / 1e9
+        pose = tuple(json.loads((folder / "info.json").read_text())["initial_pose"])
+        stamps, reference = read_tum(folder / "reference.tum")
+        grid = read_map(folder / "map.yaml")
+        return cls(grid, pose, zero_ns, static, records, reference, stamps - zero_ns / 1e9)
+
+    def until(self, time: float) -> "Recording":
+        kept = self.reference_times < time - 1
+        records = [record for record in self.records if record.time < time]
+        return replace(
+            self, records=records, reference=self.reference[kept], reference_times=self.reference_times[kept]
+        )
+
+    def on_old_map(self, kind: str, seed: int, spare_start: bool = True) -> "Recording":
+        return replace(self, map=OLD_MAPS[kind](self.map, self.reference[:, :2], seed, spare_start))
+
+    def edited(self, edit: StreamEdit) -> "Recording":
+        return replace(self, static=list(edit(self.static)), records=list(edit(self.records)))
 
     def results(
         self, seed: int, parameters: Parameters = DEFAULTS, start: float | None = None
@@ -51,8 +80,8 @@ class Recording:
         pipeline.set_map(self.map)
         if start is None:
             pipeline.set_pose(self.initial_pose)
-        first = bisect_left(self._records, start or 0, key=lambda record: record.time)
-        return feed(pipeline, chain(self._static, islice(self._records, first, None)))
+        first = bisect_left(self.records, start or 0, key=lambda record: record.time)
+        return feed(pipeline, chain(self.static, islice(self.records, first, None)))
 
     def localize(self, seed: int, parameters: Parameters = DEFAULTS) -> Trace:
         """The whole run. The truth is known only in the rows that `scored` keeps."""
@@ -83,4 +112,4 @@ def with_carried_truth(trace: Trace) -> Trace:
 
 @lru_cache(maxsize=1)
 def recording(name: str) -> Recording:
-    return Recording(data_folder() / "runs" / name)
+    return Recording.read(data_folder() / "runs" / name)

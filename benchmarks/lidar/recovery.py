@@ -1,26 +1,35 @@
-"""How soon a wrong pose is noticed and mended: kidnapping, odometry faults, a blackout, the wrong map."""
+"""How soon a wrong pose is noticed and mended: kidnapping, odometry faults, a wrong start or map."""
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from benchmarks.lidar.options import Options
-from benchmarks.page import trials, verdict
+from benchmarks.lidar.beliefs import (
+    DEADLINE,
+    NOTICE,
+    WITHIN,
+    add_deadlocks,
+    add_wrong_maps,
+    add_wrong_poses,
+    spread,
+)
+from benchmarks.lidar.options import Options, in_parallel
+from benchmarks.lidar.recordings import data_folder, recording
+from benchmarks.lidar.splices import AFTER, BEFORE, spliced
+from benchmarks.page import Page, trials, verdict
+from ckis_ros.localization.estimate import RELOCATION
 from ckis_ros.simulation.lidar import Lidar
 from ckis_ros.simulation.scenarios.lidar import (
     FAULT_AT,
     FAULTS,
     OFFICE,
     WAREHOUSE,
-    WRONG_MAPS,
     kidnapping,
-    on_map,
-    tour,
 )
+from ckis_ros.simulation.scenarios.trust import on_old_map
 from ckis_ros.simulation.trace import Trace, localize
-
-WITHIN, DEADLINE, NOTICE = 0.2, 3.0, 1.0
 
 # A kidnapping from one identical aisle to another leaves nothing to notice.
 CASES = {f"office, {fault}": (OFFICE, fault) for fault in FAULTS}
@@ -33,7 +42,12 @@ POOR_VIEWS = {
 }
 
 
-def run(name: str, seed: int, options: Options) -> tuple[Trace, float]:
+HEADER = ["Fault", "Back after (s)", "Leaves `tracking` (s)", "Most scans sent 1 m wrong", "Failed", ""]
+OLD = ("moved30", "moved60", "gone50")
+SPLICED = ("intel", "fr079", "aces")
+
+
+def run(name: str, options: Options, seed: int) -> tuple[Trace, float]:
     """And the second at which the fault is over."""
     if name in POOR_VIEWS:
         simulation, over = replace(kidnapping(seed), sensors=(POOR_VIEWS[name],)), FAULT_AT
@@ -44,37 +58,42 @@ def run(name: str, seed: int, options: Options) -> tuple[Trace, float]:
     return localize(simulation, parameters=options.parameters), over
 
 
-def fault_row(name: str, options: Options) -> list:
-    runs = [run(name, seed, options) for seed in options.seeds]
-    back = np.array([trace.settles(over, WITHIN) for trace, over in runs])
+def run_on_old_map(kind: str, options: Options, seed: int) -> tuple[Trace, float]:
+    return localize(on_old_map(kidnapping(seed), kind), parameters=options.parameters), FAULT_AT
+
+
+def fault_row(name: str, runs: list[tuple[Trace, float]], within: float = WITHIN) -> list:
+    back = np.array([trace.settles(over, within) for trace, over in runs])
     noticed = np.array([trace.leaves_tracking(over) if "kidnapping" in name else 0 for trace, over in runs])
     failed = (back > DEADLINE) | (noticed > NOTICE)
     return [
         name,
-        f"{np.median(back):.1f} ({back.max():.1f})",
-        f"{np.median(noticed):.1f} ({noticed.max():.1f})" if "kidnapping" in name else "",
+        spread(back),
+        spread(noticed) if "kidnapping" in name else "",
         max(int(trace.misleading.sum()) for trace, _ in runs),
         trials(failed),
         verdict(not failed.any()),
     ]
 
 
-def wrong_map_row(name: str, options: Options) -> list:
-    simulations = [on_map(tour(OFFICE, seed, 8), WRONG_MAPS[name]) for seed in options.seeds[:3]]
-    given, searching = (
-        [localize(one, parameters=options.parameters, given_pose=given_pose) for one in simulations]
-        for given_pose in (True, False)
+def add_old_maps(page: Page, options: Options) -> None:
+    page.heading("Kidnapping on old maps and real runs")
+    page.text(
+        f"The maps are edited as for [old maps](old_maps.md). On a real run, {BEFORE:g} s from one moment "
+        f"are followed by {AFTER:g} s from another, with odometry that shows nothing of the move. The truth "
+        "there is the nearest reference pose carried by odometry, so the pose is back once it stays within "
+        f"{RELOCATION:g} m. The deadlines are the same."
     )
-    sent = [max(trace.published.sum() / Lidar.rate for trace in traces) for traces in (given, searching)]
-    lost = sum(trace.status[-1] == "lost" for trace in given + searching)
-    count = 2 * len(simulations)
-    return [
-        name,
-        f"{sent[0]:.1f}",
-        f"{sent[1]:.1f}",
-        f"{lost} of {count}",
-        verdict(lost == count and not sent[1]),
-    ]
+    rows = []
+    for kind in OLD:
+        if options.wants(name := f"office, kidnapping on {kind}"):
+            rows.append(fault_row(name, in_parallel(partial(run_on_old_map, kind, options), options.seeds)))
+    for real in SPLICED if data_folder() else ():
+        for kind in (None, *OLD):
+            if options.wants(name := f"{real}, spliced kidnapping on {kind or 'the fresh map'}"):
+                runs = [spliced(recording(real), seed, kind, options.parameters) for seed in options.seeds]
+                rows.append(fault_row(name, runs, RELOCATION))
+    page.table(HEADER, rows)
 
 
 def main() -> None:
@@ -88,16 +107,18 @@ def main() -> None:
         "wait for the last transform to expire. Times are the median, with the worst in brackets. False "
         "alarms on real runs are counted with [accuracy](accuracy.md)."
     )
-    header = ["Fault", "Back after (s)", "Leaves `tracking` (s)", "Most scans sent 1 m wrong", "Failed", ""]
-    page.table(header, [fault_row(name, options) for name in options.chosen([*CASES, *POOR_VIEWS])])
+    names = options.chosen([*CASES, *POOR_VIEWS])
+    page.table(
+        HEADER, [fault_row(name, in_parallel(partial(run, name, options), options.seeds)) for name in names]
+    )
     page.text(
         "A 5.5 m lidar that is carried along a corridor may see the same walls as before. Nothing can be "
         "noticed until the view differs."
     )
-    page.heading("The wrong map")
-    page.text("The robot drives in the office for 8 s, with a map of somewhere else. It must end `lost`.")
-    header = ["Map", "Longest that TF is sent, given a pose (s)", "Given none", "Ends `lost`", ""]
-    page.table(header, [wrong_map_row(name, options) for name in options.chosen(WRONG_MAPS)])
+    add_old_maps(page, options)
+    add_wrong_poses(page, options)
+    add_wrong_maps(page, options)
+    add_deadlocks(page, options)
     page.write()
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ckis_ros.simulation.trace import Trace
 
-DRIVABLE = 0.25  #: Metres from the truth.
+DRIVABLE, FOUND = 0.25, 0.5  #: Metres from the truth.
 
 
 class Figures(NamedTuple):
@@ -53,3 +53,10 @@ def measure(trace: Trace, scans: int | None = None) -> Figures:
         yaw_rmse_deg=sent.yaw_rmse_deg,
         base_z_m=float(np.abs(sent.base_z).max()),
     )
+
+
+def found_after(trace: Trace) -> float:
+    """Metres driven until it first said `tracking`; infinite unless it was right then, and at the end."""
+    first = int(np.argmax(trace.tracking))
+    right = trace.tracking[[first, -1]].all() and trace.error[[first, -1]].max() <= FOUND
+    return float(trace.driven[first]) if right else math.inf

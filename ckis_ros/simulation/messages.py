@@ -40,6 +40,12 @@ def header(time: float, frame: str) -> Message:
     return Message(stamp=Message(sec=sec, nanosec=nanosec), frame_id=frame)
 
 
+def delayed(original: Message, seconds: float) -> Message:
+    """A header with a later stamp."""
+    sec, nanosec = divmod(original.stamp.nanosec + round(seconds * 1e9), 10**9)
+    return Message(stamp=Message(sec=original.stamp.sec + sec, nanosec=nanosec), frame_id=original.frame_id)
+
+
 def vector(x: float = 0.0, y: float = 0.0, z: float = 0.0) -> Message:
     return Message(x=float(x), y=float(y), z=float(z))
 

@@ -94,11 +94,11 @@ def gone(
 def unmapped(
     grid: OccupancyMap, path: Floats, seed: int, spare_start: bool = True, *, radius: float
 ) -> OccupancyMap:
-    """A disc was never mapped. It is centred on the path: at random in the third that is farthest from the
+    """A disc was never mapped. It is centred on the path: at random in the 3% that is farthest from the
     start, or else on the start itself.
     """
     away = np.linalg.norm(path - path[0], axis=1)
-    index = np.random.default_rng(seed).choice(np.flatnonzero(away >= np.quantile(away, 2 / 3)))
+    index = np.random.default_rng(seed).choice(np.flatnonzero(away >= np.quantile(away, 0.97)))
     row, column = _in_cells(grid, path[[index if spare_start else 0]])[0]
     rows, columns = np.ogrid[: grid.cells.shape[0], : grid.cells.shape[1]]
     cells = grid.cells.copy()

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from ckis_ros.geometry import rigid
 from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.geometry.se2 import Pose
-from ckis_ros.pipeline.results import SECOND, nanoseconds
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.messages import ODOM_FRAME, Message, Record
 
@@ -59,8 +58,7 @@ def late_odometry(records: Iterable[Record], *, delay: float = 0.12) -> Iterator
     """Odometry is stamped `delay` seconds after it held."""
 
     def edit(time: float, link: Message) -> Message:
-        sec, nanosec = divmod(nanoseconds(link.header.stamp) + round(delay * SECOND), SECOND)
-        header = Message(stamp=Message(sec=sec, nanosec=nanosec), frame_id=link.header.frame_id)
+        header = messages.delayed(link.header, delay)
         return Message(header=header, child_frame_id=link.child_frame_id, transform=link.transform)
 
     return _edit_odometry(records, edit)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from ckis_ros.geometry.rigid import multiply, planar
-from ckis_ros.geometry.se2 import compose, wrap
+from ckis_ros.geometry.se2 import Pose, compose, wrap
 from ckis_ros.localization.estimate import RELOCATION
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.pipeline.parameters.values import Parameters
@@ -217,3 +217,9 @@ def localize(
     """Run a simulation, with `extra` records among its own."""
     results = simulated_results(simulation, simulation.records(*extra), parameters, given_pose)
     return against_truth(simulation, results, parameters)
+
+
+def localize_from(simulation: Simulation, pose: Pose | None, parameters: Parameters = DEFAULTS) -> Trace:
+    """Run a simulation from any initial pose, or from none."""
+    given = [command(0.0, lambda pipeline: pipeline.set_pose(pose))] if pose else []
+    return localize(simulation, *given, parameters=parameters, given_pose=False)

@@ -33,12 +33,11 @@ def pallet_hall(seed: int = 0, fill: float = 0.75, blocks: int = 3, slots: int =
     return World(structure, route, tuple(box(x, y, *PALLET) for x, y in filled))
 
 
-def put_back(world: World, seed: int, share: float = 0.85, distance: float = 0.2) -> World:
-    """With `share` of the pallets `distance` metres off their slots, each in a direction of its own."""
+def put_back(world: World, seed: int, share: float = 0.8, sigma: float = 0.2) -> World:
+    """With `share` of the pallets off their slots, by a standard deviation of `sigma` metres on each axis."""
     rng = np.random.default_rng([seed, 1])
     count = len(world.furniture)
-    angles, lengths = rng.uniform(0, math.tau, count), distance * (rng.random(count) < share)
-    shifts = (lengths * np.array([np.cos(angles), np.sin(angles)])).T
+    shifts = rng.normal(0, sigma, (count, 2)) * (rng.random((count, 1)) < share)
     return replace(world, furniture=tuple(map(np.add, world.furniture, shifts)))
 
 

@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pytest
 
-from benchmarks.lidar.global_search import found_after
 from ckis_ros.geometry.se2 import compose, inverse, transform, wrap
 from ckis_ros.localization.maps.occupancy import FREE
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.simulation import messages, worlds
+from ckis_ros.simulation.figures import found_after
 from ckis_ros.simulation.lidar import Lidar
 from ckis_ros.simulation.scenarios import lidar as scenarios
 from ckis_ros.simulation.scenarios.lidar import OFFICE, WAREHOUSE, tour

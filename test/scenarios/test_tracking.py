@@ -154,7 +154,7 @@ def test_the_far_wall_of_a_long_corridor_brings_the_pose_back(seed):
 
 @pytest.mark.parametrize("name", ["fr079", "fr101", "jarvis_complex"])
 def test_real_runs(name, data):
-    trace = Recording(data / "runs" / name).localize(seed=0)
+    trace = Recording.read(data / "runs" / name).localize(seed=0)
     judged = scored(trace)
     assert trace.published.all()
     assert trace.jumps == 0

@@ -33,3 +33,7 @@ def test_figures_count_dropped_scans_and_only_the_last_result_of_a_stamp():
 def test_a_run_that_publishes_nothing_meets_no_limit():
     limits = {"published": 0.1, "worst_m": 1.0, "confidently_wrong": 0}
     assert measure(trace_of([0], [0], [1], [0])).shortfalls(limits).keys() == limits.keys()
+
+
+def test_a_stop_is_the_first_row_of_each_spell_without_tf():
+    assert trace_of(range(7), [0] * 7, [1] * 7, [0, 1, 0, 0, 1, 1, 0]).stops.tolist() == [2, 6]

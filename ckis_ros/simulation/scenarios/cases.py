@@ -59,12 +59,12 @@ def _new_pallets(seed: int) -> Simulation:
 
 
 def _restocked(seed: int, duration: float = 50.0) -> Simulation:
-    now, then = pallet_hall(2 * seed, 0.65), pallet_hall(2 * seed + 1, 0.65)
+    now, then = pallet_hall(2 * seed, 0.6), pallet_hall(2 * seed + 1, 0.7)
     return on_map(tour(now, seed, duration, SAFETY_SCANNER, speed=1.0), then)
 
 
 def _shifted_pallets(seed: int) -> Simulation:
-    world = pallet_hall(seed, 0.9)
+    world = pallet_hall(fill=1.0)
     return on_map(tour(put_back(world, seed), seed, 50, SAFETY_SCANNER, speed=1.0), world)
 
 
@@ -152,7 +152,9 @@ CASES = {
     "corridor_end": Case("The end of a bare corridor corrects 60 m of odometry.", _corridor_end, _DRIVES),
     "new_pallets": Case("A hall was mapped empty, and 30% of its slots are now full.", _new_pallets, _NEAR),
     "restocked": Case("The pallets stand in other slots than on the map.", _restocked, _NEAR),
-    "shifted_pallets": Case("85% of the pallets stand 20 cm off their slots.", _shifted_pallets, _NEAR),
+    "shifted_pallets": Case(
+        "In a full hall, 80% of the pallets are some 20 cm off each way.", _shifted_pallets, _NEAR
+    ),
     "docked": Case("In the restocked hall, a dock gives a pose that is good to 2 cm.", _docked, _NEAR),
     "open_hall": Case("For 24 m, nothing but unmapped pallets is in range.", _open_hall, _DRIVES),
     "depth_camera": Case(
