@@ -45,7 +45,8 @@ def nav2_servers(bringup, clock, respawn):
 def start(context):
     bringup = Bringup(context)
     clock = {"use_sim_time": bringup.flag("use_sim_time")}
-    respawn = {"respawn": bringup.flag("use_respawn"), "respawn_delay": 2.0}
+    # The lifecycle manager waits for ever if a server is not back within its bond_timeout, by default 4 s.
+    respawn = {"respawn": bringup.flag("use_respawn"), "respawn_delay": 0.5}
     rviz = bringup.rviz(RVIZ_CONFIG, **clock)
     if bringup.flag("standalone", auto=not installed("nav2_map_server", "nav2_lifecycle_manager")):
         return [

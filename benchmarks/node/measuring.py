@@ -1,10 +1,13 @@
 """What the node's benchmarks share."""
 
 import os
+import signal
 import struct
 import tempfile
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count, cycle
 from pathlib import Path
 from typing import Any
@@ -53,6 +56,34 @@ def bring_up(rig: Rig, simulation: Simulation, **parameters: Any) -> None:
     send_mounts_and_map(rig, simulation)
     rig.connect("/tf", "/scan")
     rig.wait_for_log("Using a map")
+
+
+#: A `wrapper` that gives the node and its children one core, and a process group for `slowed`.
+ONE_CORE = ("setsid", "taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
+
+
+@contextmanager
+def slowed(rig: Rig, share: float) -> Iterator[None]:
+    """Lets a node that was started with ONE_CORE run for only this share of every 0.1 s."""
+    done = threading.Event()
+
+    def send(number: signal.Signals) -> None:
+        with suppress(ProcessLookupError):  # The group is not made yet, or has gone.
+            os.killpg(rig.process.pid, number)
+
+    def throttle() -> None:
+        while not done.wait(0.1 * share):
+            send(signal.SIGSTOP)
+            time.sleep(0.1 * (1 - share))
+            send(signal.SIGCONT)
+
+    thread = threading.Thread(target=throttle)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def cpu_seconds(rig: Rig) -> float:

@@ -5,17 +5,23 @@ import shutil
 import signal
 import stat
 import sys
+import threading
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
+import rclpy
+from lifecycle_msgs.srv import ChangeState, GetState
+from rclpy.executors import SingleThreadedExecutor
 
 import ckis_ros
 from benchmarks.node import measuring
 from benchmarks.page import Page, arguments, verdict
 from ckis_ros.demo.rig import Rig
+from ckis_ros.pipeline.wire.decode import flat_transforms
 from ckis_ros.simulation import messages, worlds
 from ckis_ros.simulation.motion import drive, park
 from ckis_ros.simulation.run import Simulation
@@ -48,6 +54,56 @@ def first_pose(
                 seconds = max(rig.heard["amcl_pose"][0][0] for rig in rigs) - start
                 return seconds, max(measuring.megabytes(rig, "VmHWM") for rig in rigs)
         raise RuntimeError(f"No pose came:\n{rigs[0].log}")
+
+
+def slow_computer(home: Path) -> list[Row]:
+    """A cold start on a fifth of a core."""
+    world = worlds.office()
+    simulation = Simulation(world, park(drive(world.route, duration=1).at(0), 600))
+    seen: dict[str, float] = {}
+    with Rig("slow", ["amcl_pose", "/tf"]) as rig:
+        measuring.send_mounts_and_map(rig, simulation)
+        client = rig.node.create_client(ChangeState, "amcl/change_state")
+        start, cold = time.monotonic(), {"NUMBA_CACHE_DIR": str(home / "slow")}
+        rig.start(measuring.start_pose(simulation), environment=cold, wrapper=measuring.ONE_CORE)
+        with measuring.slowed(rig, 0.2):
+            for record in simulation.records(with_map=False):
+                rig.spin_until(start + record.time)
+                rig.transmitter.send(record)
+                if client.service_is_ready():
+                    seen.setdefault("services", time.monotonic() - start)
+                if rig.heard["amcl_pose"]:
+                    break
+        sent = (when for when, data in rig.heard["/tf"] if flat_transforms(data)[0][0] == "map")
+        what = "On a fifth of a core, cold cache"
+        return [
+            (f"{what}: lifecycle services discovered", seen["services"], "s", 4),
+            (f"{what}: first map→odom, from the given pose alone", next(sent) - start, "s", 45),
+            (f"{what}: first pose from a scan", rig.heard["amcl_pose"][0][0] - start, "s", 45),
+        ]
+
+
+def service_calls(count: int) -> list[Row]:
+    """While tracking, at moments that have nothing to do with the scans."""
+    simulation, waits = measuring.office(600), []
+    caller = rclpy.create_node("caller", namespace="called")
+    client, executor = caller.create_client(GetState, "amcl/get_state"), SingleThreadedExecutor()
+
+    def call() -> None:
+        client.wait_for_service()
+        for pause in np.random.default_rng(0).uniform(0.05, 0.25, count):
+            time.sleep(pause)
+            start = time.monotonic()
+            rclpy.spin_until_future_complete(caller, client.call_async(GetState.Request()), executor, 5.0)
+            waits.append(time.monotonic() - start)
+
+    with Rig("called", ["amcl_pose"]) as rig:
+        measuring.bring_up(rig, simulation)
+        thread = threading.Thread(target=call, daemon=True)
+        thread.start()
+        rig.play(takewhile(lambda _: thread.is_alive(), simulation.records(with_map=False)))
+    caller.destroy_node()
+    return [(f"The slowest of {count} service calls while tracking", 1000 * max(waits), "ms", 50)]
 
 
 def read_only_install(home: Path) -> list[Row]:
@@ -123,7 +179,8 @@ def main() -> None:
         "of the process, with the map latched, the initial pose in the parameters and scans at 10 Hz. "
         "They include DDS discovery, for which the loopback profile has each process announce itself every "
         "0.5 s; at Fast DDS's default of 3 s, discovery alone sometimes takes that long. "
-        "With a cold cache other processes compile and exit; their memory is not in the RSS."
+        "With a cold cache other processes compile and exit; their memory is not in the RSS. "
+        "For a fifth of a core, its processes share one core and are stopped for 80 ms in every 100."
     )
     rows: list[Row] = []
     with measuring.ros() as home:
@@ -136,7 +193,9 @@ def main() -> None:
             rows += [
                 ("First pose of two robots that start together, cold cache", seconds, "s", 30),
                 *read_only_install(home),
+                *slow_computer(home),
             ]
+        rows += service_calls(10 if quick else 100)
         rows += large_map(*((100, 60) if quick else (600, 200)))
         for number in (signal.SIGINT, signal.SIGTERM):
             for doing, cache in (("tracking", None), ("compiling", home / number.name)):

@@ -329,6 +329,14 @@ class Pipeline:
         """What the motion has shown of each input's clock and mount, by the input's name."""
         return {}
 
+    def given_transform(self) -> Transform | None:
+        """map→odom by the given pose alone, at the newest odometry, while the robot stands at that pose."""
+        stamp, value = self._newest_motion(), self._initializer.gate.map_to_odom
+        odom = None if stamp is None else self._odometry.at(stamp, HOLD)
+        if stamp is None or not (value and odom and self._initializer.is_where_given(odom)):
+            return None
+        return Transform(self.parameters.global_frame_id, self.parameters.odom_frame_id, stamp, value)
+
     def drops_of(self, name: str) -> dict[str, int]:
         """How often one input's data was dropped, by the explanation of each cause."""
         drops = self._drops

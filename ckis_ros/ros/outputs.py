@@ -11,8 +11,10 @@ from ckis_ros.localization.estimate import Status
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.pipeline.reporting.status import IDLE
 from ckis_ros.pipeline.results import Result
+from ckis_ros.pipeline.tf.buffer import Transform
 from ckis_ros.pipeline.wire.decode import flat_transforms
-from ckis_ros.pipeline.wire.topics import MARKERS, TOPICS, Topic
+from ckis_ros.pipeline.wire.poses import transform
+from ckis_ros.pipeline.wire.topics import MARKERS, TF, TOPICS, Topic
 from ckis_ros.ros.faults import Faults
 from ckis_ros.ros.interfaces import load, qos
 
@@ -26,6 +28,7 @@ class Outputs:
         self._publishers: dict[Topic, Publisher] = {}
         self._last = Result(0, "", IDLE)
         self._drawn = -math.inf
+        self._given: Transform | None = None  # The last that `publish_given_pose` sent.
         for topic in TOPICS:
             try:
                 message_type = load(topic.message_type)
@@ -43,9 +46,22 @@ class Outputs:
             elif (topic.latched or publisher.get_subscription_count()) and (
                 data := topic.encode(result, pipeline)
             ):
-                publisher.publish(data)
-                if topic.name == "/tf":
-                    self._faults.note_sent(flat_transforms(data))
+                self._send(topic, data)
+
+    def publish_given_pose(self, pipeline: Pipeline) -> None:
+        """Sends map→odom before there is any result, so that Nav2's costmaps can start.
+
+        No sensor has checked the pose, so the transform is not dated ahead, and stops once the robot moves.
+        """
+        given = pipeline.given_transform()
+        if given and given != self._given and pipeline.parameters.tf_broadcast and TF in self._publishers:
+            self._given = given
+            self._send(TF, transform(given.stamp, given.parent, given.child, given.value))
+
+    def _send(self, topic: Topic, data: bytes) -> None:
+        self._publishers[topic].publish(data)
+        if topic is TF:
+            self._faults.note_sent(flat_transforms(data))
 
     def redraw(self, pipeline: Pipeline) -> None:
         """While no results come, keeps the status and the landmarks on show."""

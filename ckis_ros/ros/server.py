@@ -1,6 +1,7 @@
 """What the node does in each lifecycle state. It only translates: the pipeline holds the logic."""
 
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from rcl_interfaces.msg import SetParametersResult
@@ -8,6 +9,8 @@ from rclpy.parameter import Parameter
 
 from ckis_ros.errors import InputError
 from ckis_ros.geometry.rigid import Rigid
+from ckis_ros.numerics import compile_cache
+from ckis_ros.pipeline.channels.channel import list_inputs
 from ckis_ros.pipeline.parameters.values import Parameters, needs_restart
 from ckis_ros.pipeline.reporting.status import IDLE
 from ckis_ros.pipeline.results import Diagnostics, Level, Result
@@ -46,6 +49,8 @@ class LocalizationServer:
             "shutdown": self._shut_down,
         }
         self._background = Background()
+        with suppress(InputError):  # Configuring reports it.
+            self._background.load_for(list_inputs(self.parameters))
         self._services = Services(node)
         self._dispatcher = Dispatcher(node, self._services.called)
         self._faults = Faults(node)
@@ -77,6 +82,9 @@ class LocalizationServer:
             session.tick()
         if session and session.active and self._outputs:
             self._outputs.redraw(session.pipeline)
+            # Loading from the cache is over too soon to matter.
+            if session.is_loading and compile_cache.missed:
+                self._outputs.publish_given_pose(session.pipeline)
             if ready and not self._announced:
                 self._announced = True
                 self._log.info("Ready to localize")
@@ -92,8 +100,9 @@ class LocalizationServer:
     def _diagnose(self) -> Diagnostics:
         if not (self._session and self._session.active):
             missing = "a lifecycle manager to activate this node (autostart_node does without one)"
-        elif self._session.is_compiling:
-            missing = "the filter to be compiled (`ckis compile` does that in advance)"
+        elif self._session.is_loading:
+            compiled = "compiled (`ckis compile` does that in advance)"
+            missing = f"the filter to be {compiled if compile_cache.missed else 'loaded'}"
         else:
             return self._session.pipeline.diagnostics()
         return Diagnostics(Level.WARN, f"Waiting for {missing}", {"status": "waiting", "missing": missing})

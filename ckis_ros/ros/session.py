@@ -14,7 +14,6 @@ from std_srvs.srv import Empty
 
 from ckis_ros.errors import InputError
 from ckis_ros.files.maps import read_map
-from ckis_ros.localization.warm_up import warm_up_others, warm_up_tracking
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.pipeline.results import Input, Result
@@ -65,11 +64,7 @@ class Session:
             namespace=node.get_namespace(),
         )
         self._only_lidars = all(source.needs_map for source in self.pipeline.inputs)
-        # Code for a lidar that is optional is not needed until a map comes.
-        self._needed = [warm_up_tracking] * self.pipeline.needs_map + [warm_up_others] * (
-            not self._only_lidars
-        )
-        background.load(lidar=self.pipeline.needs_map, others=not self._only_lidars)
+        self._needed = background.load_for(self.pipeline.inputs)
         for source in self.pipeline.inputs:
             load(source.message_type)
             self._check_topic(source.name, source.topic)
@@ -77,7 +72,8 @@ class Session:
         self._check_topic("initial_pose_topic", parameters.initial_pose_topic)
         if parameters.odom_topic:
             self._check_topic("odom_topic", parameters.odom_topic)
-        self._global_frame, self._odom_frame = parameters.global_frame_id, parameters.odom_frame_id
+        self._global_spellings = {parameters.global_frame_id, f"/{parameters.global_frame_id}"}
+        self._odom_spellings = {parameters.odom_frame_id, f"/{parameters.odom_frame_id}"}
         tf = node.resolve_topic_name("/tf")
         self._on_tf = [
             source
@@ -105,7 +101,7 @@ class Session:
             profile = qos(MOTION_DEPTH, reliable=False)
             self._subscribe(ODOMETRY, parameters.odom_topic, pipeline.on_odometry, profile, lazy=True)
         if self._grid:
-            self._expect_map()
+            self._background.load_for(self.pipeline.inputs, has_map=True)
             pipeline.set_map(self._grid)
             publisher = self._node.create_publisher(load(MAP), parameters.map_topic, qos(1, latched=True))
             publisher.publish(occupancy_grid(self._dispatcher.now(), parameters.global_frame_id, self._grid))
@@ -158,19 +154,17 @@ class Session:
             self._faults.internal_error(error, "preparing a map or saving the pose")
 
     @property
-    def is_compiling(self) -> bool:
+    def is_loading(self) -> bool:
         """Whether code that the first update needs is still being compiled, or loaded from the cache."""
         return not self._background.has_loaded(*self._needed)
 
     def _on_transforms(self, transforms: list[Transform], static: bool = False) -> list[Result]:
-        parameters = self.pipeline.parameters
         for transform in transforms:
-            is_ours_to_send = (
-                transform.child.lstrip("/") == self._odom_frame
-                and transform.parent.lstrip("/") == self._global_frame
-            )
-            if is_ours_to_send and parameters.tf_broadcast and (self.active or static):
-                self._faults.check_sender(transform, static)
+            if transform.child in self._odom_spellings and transform.parent in self._global_spellings:
+                if self.pipeline.parameters.tf_broadcast and (self.active or static):
+                    self._faults.check_sender(transform, static)
+                if len(transforms) == 1:
+                    return []  # Nearly always our own, which the pipeline has no use for.
         return self.pipeline.on_transforms(transforms, static)
 
     def _on_detections(self, transforms: list[Transform]) -> Iterator[Result]:
@@ -183,17 +177,14 @@ class Session:
                 if self.pipeline.is_for(source.name, message):
                     yield from self._on_measurement(source, message) or ()
 
-    def _expect_map(self) -> None:
-        self._background.load(lidar=any(source.needs_map for source in self.pipeline.inputs), others=False)
-
     def _on_map(self, message: Any) -> None:
-        self._expect_map()
+        self._background.load_for(self.pipeline.inputs, has_map=True)
         self.pipeline.on_map(message)
 
     def _on_measurement(self, source: Input, message: Any) -> list[Result] | None:
         if not self.active:
             return None
-        if self._only_lidars or not self.is_compiling:
+        if self._only_lidars or not self.is_loading:
             return self.pipeline.on_measurement(source.name, message)
         self.pipeline.pin_pose()
         self.pipeline.count_drop("starting", f"a message on {source.topic}", "the filter is not compiled yet")

@@ -1,16 +1,23 @@
 """Transitions, the bond, signals and restarts."""
 
+import fcntl
+import math
 import os
 import signal
 import sys
+import threading
 import time
 
 import numpy as np
 import pytest
 from bond.msg import Status
-from ros.robot import seconds
+from ros.robot import office, planar, seconds
 
+from ckis_ros.geometry.se2 import compose
+from ckis_ros.ros import compiler
 from ckis_ros.simulation import worlds
+from ckis_ros.simulation.motion import park
+from ckis_ros.simulation.run import Simulation
 
 HOLD_KERNELS = """\
 import os, sys, time
@@ -105,6 +112,47 @@ def test_the_start_pose_follows_odometry_while_the_kernels_are_not_ready(robot, 
     assert max(map(robot.error, robot.messages("amcl_pose"))) < 0.2
 
 
+def test_while_compiling_the_given_pose_is_sent_until_the_robot_moves(new_robot, tmp_path):
+    world = worlds.office()
+    parked = new_robot(Simulation(world, park(office().truth.at(0), 60)))
+    moving = new_robot()
+    with open(compiler.__file__, "rb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # As if another robot were compiling, and slowly.
+        for robot in (parked, moving):
+            robot.launch(start_pose(robot), environment={"NUMBA_CACHE_DIR": str(tmp_path)})
+            robot.connect("/tf", "/scan")
+            robot.wait_for_log("to be compiled")
+
+        parked.drive_until(lambda: len(parked.corrections()) >= 3)
+        last = parked.corrections()[-1]
+        correction = planar(last.transform.translation, last.transform.rotation)
+        pose = compose(correction, parked.simulation.odom.at(parked.time))
+        assert pose == pytest.approx(office().truth.at(0), abs=1e-3)
+        assert seconds(last) <= parked.time + 1e-6
+        assert (parked.status, parked.heard["amcl_pose"]) == ("waiting", [])
+        assert "Another node" not in parked.log
+
+        moving.drive(3)
+        start, truth = office().truth.at(0), office().truth
+        assert math.dist(truth.at(moving.time)[:2], start[:2]) > 0.5
+        assert moving.corrections()
+        assert all(math.dist(truth.at(seconds(one))[:2], start[:2]) < 0.4 for one in moving.corrections())
+        for robot in (parked, moving):
+            robot.stop()
+
+
+def test_a_request_made_during_the_slow_imports_is_answered(robot, tmp_path):
+    """After a respawn, Nav2's lifecycle manager hangs unless the services are back soon."""
+    hold = HOLD_KERNELS.replace('"open"', '"import"').replace('".nbc"', '"numba"')
+    (tmp_path / "sitecustomize.py").write_text(hold)
+    path = os.pathsep.join([str(tmp_path), *map(os.path.abspath, sys.path)])
+    robot.launch({"autostart_node": False}, environment={"PYTHONPATH": path})
+    robot.wait_for(lambda: robot.node.count_publishers("amcl/transition_event"), "the node")
+    threading.Timer(1.5, (tmp_path / "go").touch).start()
+    assert not robot.change("deactivate")
+    assert robot.change("configure", "activate")
+
+
 def test_the_bond_forms_breaks_and_outlasts_a_large_map(new_robot):
     robot = new_robot(listen=["bond"])
     manager = robot.node.create_publisher(Status, "bond", 5)
@@ -171,7 +219,7 @@ def test_the_pose_survives_a_crash_but_a_damaged_file_is_not_used(robot, ros_hom
 def test_repeated_signals_exit_cleanly_while_compiling(robot, tmp_path, signal_number):
     robot.launch(environment={"NUMBA_CACHE_DIR": str(tmp_path)})
     assert robot.state() == "active"  # It answers meanwhile.
-    assert "compiled" in robot.diagnostics()[0].message
+    robot.wait_for(lambda: "compiled" in robot.diagnostics()[0].message, "the diagnostics to say why")
     while robot.process.poll() is None:
         robot.process.send_signal(signal_number)
         time.sleep(0.005)

@@ -20,7 +20,7 @@ from ckis_ros.pipeline.startup.saved import PosteriorStore
 
 #: A clock and odometry that return this near to where a pose was given are a recording starting over.
 LOOP_TIME, LOOP_DISTANCE = 10 * SECOND, 3.0
-#: Metres and radians of odometry, beyond which a resumed posterior has to be confirmed.
+#: Metres and radians of odometry, beyond which a resumed posterior or a given pose has to be confirmed.
 STILL_DISTANCE, STILL_TURN = 0.25, 0.15
 
 
@@ -94,8 +94,7 @@ class Initializer:
             return Lack.MAP
         if self._resumed:
             resumed, self._resumed = self._resumed, None
-            x, y, turn = between(rigid.planar(resumed.odom), rigid.planar(odom))
-            if math.hypot(x, y) > STILL_DISTANCE or abs(turn) > STILL_TURN:
+            if _has_moved(resumed.odom, odom):
                 self.resume(resumed.exported, trusted=False)
                 self.history.seal(stamp)
         if not self.told:
@@ -109,6 +108,10 @@ class Initializer:
         """From here on odometry carries a given pose, even if the first update is a long time coming."""
         if self._given and self._given.odom is None:
             self.give(self._given._replace(odom=odom, stamp=stamp))
+
+    def is_where_given(self, odom: Rigid) -> bool:
+        """Whether the robot still stands where the user said that it was."""
+        return bool(self._given and self._given.odom and not _has_moved(self._given.odom, odom))
 
     def collect_map(self) -> None:
         """Put a newly prepared map to use."""
@@ -165,3 +168,8 @@ class Initializer:
         if abs(now - given.stamp) < LOOP_TIME and math.dist(odom[:2], given.odom[:2]) < LOOP_DISTANCE:
             self.give(given._replace(stamp=None))  # Its stamp may lie ahead, and nothing need wait for it.
             self._given = given
+
+
+def _has_moved(then: Rigid, now: Rigid) -> bool:
+    x, y, turn = between(rigid.planar(then), rigid.planar(now))
+    return math.hypot(x, y) > STILL_DISTANCE or abs(turn) > STILL_TURN

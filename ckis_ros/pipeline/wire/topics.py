@@ -67,11 +67,12 @@ def _header(result: Result, pipeline: Pipeline) -> tuple[int, str]:
     return result.stamp_ns, pipeline.parameters.global_frame_id
 
 
+TF = Topic("/tf", "tf2_msgs/msg/TFMessage", _transform, depth=100)
 MARKERS = Topic("posterior_markers", "visualization_msgs/msg/MarkerArray", _markers)
 
 #: The most urgent first.
 TOPICS = (
-    Topic("/tf", "tf2_msgs/msg/TFMessage", _transform, depth=100),
+    TF,
     Topic("amcl_pose", "geometry_msgs/msg/PoseWithCovarianceStamped", _pose, depth=1, latched=True),
     Topic("posterior_mean", "geometry_msgs/msg/PoseWithCovarianceStamped", _mean),
     Topic("pose_quantiles", "geometry_msgs/msg/PoseArray", _quantiles),
