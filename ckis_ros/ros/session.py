@@ -212,7 +212,7 @@ class Session:
                 try:
                     message = decode(data)
                 except UNDECODABLE as error:
-                    self.pipeline.count_drop("malformed", what, f"it cannot be decoded ({error})")
+                    self.pipeline.count_drop("malformed", what, f"it cannot be decoded ({error!r})")
                     return
                 for result in handle(message) or ():
                     if result.fresh and self.active:

@@ -93,6 +93,18 @@ def test_ctrl_c_keeps_an_earlier_sweep_and_an_earlier_demo(run, tmp_path, monkey
         assert before.items() <= contents(tmp_path).items()
 
 
+def test_an_exception_of_ours_is_blamed_on_nothing_else(run, options, tmp_path, monkeypatch):
+    calls = during_updates(monkeypatch, lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        ckis("replay", run / "bag", "--out", tmp_path / "replay", *options)
+    assert not (tmp_path / "replay").exists()
+
+    calls.clear()
+    code, output = ckis("sweep", run, "--out", tmp_path / "sweep", "--workers", 0, "--seeds", 2)
+    assert code == 1
+    assert "internal error: ZeroDivisionError" in output
+
+
 def test_a_map_at_the_limit_with_too_little_memory_gets_a_message(run, baseline, tmp_path):
     Image.new("1", (12_000, 12_000), 1).save(tmp_path / "map.pgm", "PNG", compress_level=1)
     shutil.copy(run / "map.yaml", tmp_path)
