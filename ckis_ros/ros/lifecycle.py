@@ -48,7 +48,9 @@ class ManagedNode(LifecycleNode):
             self.get_logger().error(f"Cannot {transition}: {error}")
             return TransitionCallbackReturn.FAILURE
         except MemoryError:
-            self.get_logger().error(f"Cannot {transition}: there is not enough memory. Is the map very large?")
+            self.get_logger().error(
+                f"Cannot {transition}: there is not enough memory. Is the map very large?"
+            )
             return TransitionCallbackReturn.ERROR  # It stopped half-way, and `on_error` tidies up.
         except Exception:
             self.get_logger().error(f"Cannot {transition}: internal error\n{traceback.format_exc()}")
