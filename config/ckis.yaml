@@ -94,6 +94,9 @@ amcl:
     transform_tolerance: 1.0
     # Keep sending the last good map to odom, and amcl_pose, while lost.
     publish_when_lost: false
+    # Metres. A pose less sure than this is lost, unless the finest sensor at work is itself that
+    # coarse. From 0.01 to 1e+06.
+    max_position_sigma: 3.0
     # The levels of pose_quantiles.
     quantile_levels: [0.05, 0.5, 0.95]
     # KOMP's epsilon for each update: the MMD allowed between a hypothesis before and after

@@ -1,13 +1,15 @@
 """What one update reports."""
 
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ckis_ros.geometry.se2 import Pose
+from ckis_ros.geometry.se2 import IDENTITY, Pose
 from ckis_ros.numerics.arrays import Floats
 
 
 class Status(str, Enum):
+    """The word that is published. docs/timing.md says what each means."""
+
     WAITING = "waiting"
     SEARCHING = "searching"
     AMBIGUOUS = "ambiguous"
@@ -39,9 +41,17 @@ class Posterior(NamedTuple):
 class Estimate(NamedTuple):
     status: Status
     posterior: Posterior | None  #: None while there is no hypothesis.
-    drivable: bool  #: Whether `posterior.pose` descends from a given pose or a clear winner, and isn't lost.
-    fit: float  #: How well the leader explains the measurement, from 0 to 1; NaN if it was unusable.
-    relocations: int  #: How often the localizer has moved itself by more than RELOCATION metres.
+    drivable: bool  #: Whether `posterior.pose` is trusted, and sure enough to drive on.
+    fit: float  #: How well the leader explains the measurement, from 0 to 1; NaN if it said nothing.
+    relocations: int  #: How often the localizer has taken to a place that a search found.
+    confidence: float = 0.0  #: The probability that the leader's place is right.
+    usable: bool = True  #: Whether the reading was that of a working sensor.
+    measurement: Any = None  #: As it was used, or None.
+    motion: Pose = IDENTITY  #: The base by lidar odometry and wheels, in a frame of its own that drifts.
+    velocity: Pose | None = None  #: In the base's frame.
+    fault: str = ""  #: What is wrong with this reading's sensor, if anything is.
+    doubt: str = ""  #: Why the pose is not to be driven on, if it once was.
+    map_agrees: bool = True  #: False where the building has changed, or isn't mapped.
 
 
-RELOCATION = 1.0
+RELOCATION = 1.0  #: Metres. A pose that is further off than this is at another place.

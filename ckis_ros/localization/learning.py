@@ -1,127 +1,93 @@
-"""Noise levels, learned while tracking: one set of defaults must serve a toy robot and a car.
-
-Process noise follows the gradient of the measurements' likelihood (the recursive prediction error method),
-which needs only each update's prior and posterior moments, whatever the sensor.
-"""
+"""All that has been learned about noise, and which updates to learn from."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from ckis_ros.localization.hypothesis import Hypothesis
-from ckis_ros.localization.motion import USUAL_LEVELS, Levels, Prior
+from ckis_ros.geometry.se2 import Pose
+from ckis_ros.localization.filter.mixture import Mixture, Prior
+from ckis_ros.localization.motion.noise import ProcessNoise
+from ckis_ros.localization.motion.prediction import Linearised
+from ckis_ros.localization.sensors.base import Measurement, SensorNoise, kind_of
 from ckis_ros.numerics.arrays import Floats
-from ckis_ros.numerics.jit import compiled
-from ckis_ros.numerics.matrices import apply, dot, inverse, plus, sandwich, times
 
-_LEAST_TRAVEL, _LEAST_YAW, _MOST = 0.05, 0.02, 100.0  # Of a level.
-_CAUTION = (1.0, 1.0, 0.2)  # How soon each level settles. A receiver's may have far to go.
-_DOUBT = 1.5  # The standard deviation of a level's logarithm, before any measurement.
-_DRIFT = 0.03  # Its random walk, per √s: floors change.
-_PARKED = 0.25  # How far a parked robot may lower a sensor's noise.
+_CREEPING = 0.03  # m/s and rad/s. Any slower is parked.
+_PARKED_FLOOR = 0.25  # How far a parked robot may lower a sensor's noise.
 _LATELY = 1 / 5  # The share of a sensor's misfit that one reading decides.
 _SLOWEST = 1 / 200  # The share of a sensor's noise that one reading decides, in the long run.
 
+_Key = tuple[str, int, str]
 
-class ProcessNoise(NamedTuple):
-    """The levels, and what is needed to improve them."""
 
-    levels: Levels = USUAL_LEVELS
-    variances: tuple[float, float, float] = (_DOUBT**2,) * 3  #: Of their logarithms.
-    #: (3, d + 1, d): the derivatives of the covariance and then of the mean by each logarithm.
-    slopes: Floats | None = None
+class LearnedNoise(NamedTuple):
+    """Never changed in place, so that a snapshot can share it."""
 
-    def after(
+    process: ProcessNoise = ProcessNoise()
+    sensors: Mapping[_Key, SensorNoise] = {}
+
+    def tune(self, measurement: Measurement) -> None:
+        if first := measurement.first_noise():
+            measurement.tune(self.sensors.get(_key(measurement, first), first), self.process.scales.wander)
+
+    def after_reading(
+        self, measurement: Measurement, fit: float, scatter: Floats, velocity: Pose | None
+    ) -> "LearnedNoise":
+        """Learn a sensor's noise from what it said of the leader. It starts high, and falls fast at first."""
+        if (first := measurement.first_noise()) is None:
+            return self
+        key = _key(measurement, first)
+        noise = self.sensors.get(key, first)
+        scales, readings, squares = noise.scales, noise.readings, scatter.tolist()
+        if not math.isnan(squares[0]):
+            rate, least = max(3 / (readings + 8), _SLOWEST), measurement.least_scale
+            if measurement.reference_points and _is_parked(velocity):
+                # It sees only a part of an anchor's noise: the rest depends on where it stands.
+                rate, least = min(rate, 0.1), max(least, min(_PARKED_FLOOR, *scales))
+            else:
+                readings += 1
+            pairs = zip(scales, squares, strict=True)
+            scales = tuple(
+                [max(scale * math.exp(rate * min(square - 1, 4.0) / 2), least) for scale, square in pairs]
+            )
+        noise = SensorNoise(scales, readings, noise.misfit + _LATELY * (1 - fit - noise.misfit))
+        return LearnedNoise(self.process, {**self.sensors, key: noise})
+
+    def after_step(
         self,
+        measurement: Measurement | None,
         prior: Prior,
-        posterior: Hypothesis,
+        linear: Linearised,
+        posterior: Mixture,
+        row: int,
         seconds: float,
-        worths: tuple[float, float, float],
-        least_wander: float,
-    ) -> "ProcessNoise":
-        """Learn from one update of the leader, which counts for `worths`, from 0 to 1, towards each level."""
-        assert prior.linear
-        size = len(prior.mean)
-        slopes, scores = _differentiate(
-            np.zeros((3, size + 1, size)) if self.slopes is None else self.slopes,
-            *prior.linear,
-            prior.mean,
-            prior.covariance,
-            posterior.mean,
-            posterior.covariance,
-        )
-        levels, variances = [], []
-        limits = _LEAST_TRAVEL, _LEAST_YAW, least_wander or min(self.levels.wander, 1.0)
-        for level, variance, score, least, worth, caution in zip(
-            self.levels[:3], self.variances, scores.tolist(), limits, worths, _CAUTION, strict=True
-        ):
-            # The score's square stands for its information, so that no one surprise moves a level far.
-            score = worth * score if math.isfinite(score) else 0.0
-            variance = 1 / (1 / min(variance + _DRIFT**2 * seconds, _DOUBT**2) + caution * score * score)
-            levels.append(min(max(level * math.exp(min(max(variance * score, -1.0), 1.0)), least), _MOST))
-            variances.append(variance)
-        levels.append(levels[2] / self.levels.wander)
-        return ProcessNoise(Levels(*levels), (variances[0], variances[1], variances[2]), slopes)
+        velocity: Pose | None,
+    ) -> "LearnedNoise":
+        """Learn process noise from the first hypothesis becoming `row`.
 
-
-class SensorNoise(NamedTuple):
-    """A sensor's scatter, in the units of its errors. It starts pessimistic, and falls fast at first."""
-
-    scales: tuple[float, ...]  #: A standard deviation for each component of an error.
-    readings: int = 0
-    misfit: float = 0.0  #: The share of the last few readings that were outliers.
-
-    def after(self, scatter: Floats, least: float, parked: bool) -> "SensorNoise":
-        """`scatter` holds each component's expected squared error, in units of its scale.
-
-        A parked robot sees only a part of an anchor's noise: the rest depends on where it stands.
+        Odometry's noise is learned only if there is a `velocity`, and it isn't that of a parked robot.
         """
-        rate = max(3 / (self.readings + 8), _SLOWEST)
-        if parked:
-            rate, least = min(rate, 0.1), max(least, min(_PARKED, *self.scales))
-        scales = [
-            max(scale * math.exp(rate * min(square - 1, 4.0) / 2), least)
-            for scale, square in zip(self.scales, scatter.tolist(), strict=True)
-        ]
-        return SensorNoise(tuple(scales), self.readings + (not parked), self.misfit)
+        odometry = float(not _is_parked(velocity))
+        least = measurement.least_wander if measurement else 0.0
+        worths = odometry, odometry, float(least > 0)
+        if measurement and least:  # A slow error that is large and steady is no sign of a good receiver.
+            size = np.mean(posterior.means[row, list(measurement.columns)] ** 2).item()
+            least = max(least, min(size, self.process.scales.wander))
+        return LearnedNoise(
+            self.process.after(prior, linear, posterior, row, seconds, worths, least), self.sensors
+        )
 
-    def after_fit(self, fit: float) -> "SensorNoise":
-        return SensorNoise(self.scales, self.readings, self.misfit + _LATELY * (1 - fit - self.misfit))
+    def after_jump(self) -> "LearnedNoise":
+        """For an update that was nothing like linear."""
+        scales = self.process.scales._replace(revision=1.0)
+        return LearnedNoise(self.process._replace(scales=scales, slopes=None), self.sensors)
 
 
-@compiled
-def _differentiate(
-    slopes: Floats,
-    jacobian: Floats,
-    noise: Floats,
-    sources: Floats,
-    prior_mean: Floats,
-    prior_covariance: Floats,
-    mean: Floats,
-    covariance: Floats,
-) -> tuple[Floats, Floats]:
-    """The new slopes, and the derivative of this measurement's log evidence by each log level."""
-    size = len(mean)
-    precision = inverse(plus(prior_covariance, 1.0, noise))
-    kept = times(covariance, precision)  # I - KH, in a Kalman filter's terms.
-    gained = plus(precision, -1.0, times(precision, kept))  # HᵀS⁻¹H
-    correction = np.empty(size)
-    for a in range(size):
-        correction[a] = mean[a] - prior_mean[a]
-    pull = apply(precision, correction)  # HᵀS⁻¹ν
+def _is_parked(velocity: Pose | None) -> bool:
+    return not velocity or math.hypot(*velocity) < _CREEPING
 
-    new_slopes, scores = np.empty(slopes.shape), np.empty(len(slopes))
-    for k in range(len(slopes)):
-        of_covariance = plus(sandwich(jacobian, slopes[k, :size]), 1.0, sources[k])
-        of_mean, spread = apply(jacobian, slopes[k, size]), apply(of_covariance, pull)
-        scores[k] = dot(pull, of_mean) + dot(pull, spread) / 2
-        for a in range(size):
-            scores[k] -= dot(gained[a], of_covariance[a]) / 2
-            of_mean[a] += spread[a]
-        of_mean, of_covariance = apply(kept, of_mean), sandwich(kept, of_covariance)
-        for a in range(size):
-            new_slopes[k, size, a] = of_mean[a]
-            for b in range(size):
-                new_slopes[k, a, b] = of_covariance[a, b]
-    return new_slopes, scores
+
+def _key(measurement: Measurement, first: SensorNoise) -> _Key:
+    """A sensor that changes its axes, or starts to state its noise, is learned afresh."""
+    return measurement.input or kind_of(measurement), len(first.scales), measurement.noise_basis

@@ -23,6 +23,7 @@ class Settings:
     quantile_levels: tuple[float, ...] = (0.05, 0.5, 0.95)
     omnidirectional: bool = False
     alphas: tuple[float, ...] = (0.2, 0.2, 0.2, 0.2, 0.2)  #: AMCL's alpha1 to alpha5.
+    max_position_sigma: float = 3.0  #: Metres. A pose less sure than this is `lost`.
     auto_relocalize: bool = True
     search_region: tuple[float, ...] = ()  #: x_min, y_min, x_max, y_max[, yaw_min, yaw_max]
-    extras: tuple[Extra, ...] = ()  #: State columns 3, 4 and so on.
+    extras: tuple[Extra, ...] = ()  #: The state's columns after the pose.

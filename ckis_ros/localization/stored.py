@@ -1,54 +1,37 @@
-"""Hypotheses as plain JSON values, and back."""
+"""What outlives a restart, as plain JSON values."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ckis_ros.errors import InputError
-from ckis_ros.localization.hypothesis import MAX_HYPOTHESES, Hypothesis, gaussian
-from ckis_ros.localization.settings import Extra
+from ckis_ros.localization.belief import Belief, tracked_belief
+from ckis_ros.localization.filter import serialization
+from ckis_ros.localization.filter.layout import StateLayout
+from ckis_ros.numerics.arrays import Singles
 
-_ARRAYS = ("points", "weights", "mean", "covariance")
-
-
-def export(hypotheses: Sequence[Hypothesis], extras: Sequence[Extra]) -> dict[str, Any]:
-    return {
-        "extras": [extra.name for extra in extras],
-        "hypotheses": [
-            {"log_mass": one.log_mass, **{name: getattr(one, name).tolist() for name in _ARRAYS}}
-            for one in hypotheses
-        ],
-    }
+_MOST_POINTS = 4000
 
 
-def restore(exported: Any, extras: Sequence[Extra]) -> list[Hypothesis]:
-    """If the sensors' extra dimensions have changed since, they start afresh and each pose stays."""
+class Stored(NamedTuple):
+    belief: Belief
+    view: Singles | None  #: The last scans, which can show that the robot hasn't been moved since.
+
+
+def export(stored: Stored, layout: StateLayout) -> dict[str, Any]:
+    exported = serialization.export(stored.belief.mixture, stored.belief.standing.log_masses, layout)
+    if stored.view is not None:
+        exported["view"] = stored.view[:, :_MOST_POINTS].astype(float).round(3).tolist()
+    return exported
+
+
+def restore(exported: Any, layout: StateLayout) -> Stored:
+    """Raises InputError."""
     try:
-        size = 3 + len(exported["extras"])
-        hypotheses = [_hypothesis(entry, size) for entry in exported["hypotheses"]]
-        if not 0 < len(hypotheses) <= MAX_HYPOTHESES:
-            raise ValueError(f"{len(hypotheses)} hypotheses")
+        belief = tracked_belief(*serialization.restore(exported, layout))
+        view = np.array(exported["view"], np.float32) if "view" in exported else None
+        if view is not None and not (view.shape == (4, view.size // 4) and np.abs(view).max() < 1e4):
+            raise ValueError("a scan that is not finite, or of the wrong shape")
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"the saved posterior is malformed ({type(error).__name__}: {error})") from error
-    if exported["extras"] == [extra.name for extra in extras]:
-        return hypotheses
-    return [
-        gaussian(one.pose, one.covariance[:3, :3], extras)._replace(log_mass=one.log_mass)
-        for one in hypotheses
-    ]
-
-
-def _hypothesis(entry: Any, size: int) -> Hypothesis:
-    points, weights, mean, covariance = arrays = [np.array(entry[name], np.float64) for name in _ARRAYS]
-    log_mass = float(entry["log_mass"])
-    if [array.shape for array in arrays] != [(weights.size, size), (weights.size,), (size,), (size, size)]:
-        raise ValueError("arrays of the wrong shape")
-    if not (np.isfinite(log_mass) and all(np.isfinite(array).all() for array in arrays)):
-        raise ValueError("a value that is not finite")
-    if (weights < 0).any() or abs(weights.sum() - 1) > 1e-6:
-        raise ValueError("weights that don't sum to 1")
-    scatter = (points - mean).T * weights @ (points - mean)
-    if np.linalg.eigvalsh(covariance - 0.9 * scatter).min() < -1e-9:
-        raise ValueError("a covariance smaller than that of its points")
-    return Hypothesis(points, weights, mean, covariance, log_mass)
+    return Stored(belief, None if view is None else np.ascontiguousarray(view[:, :_MOST_POINTS]))

@@ -3,13 +3,13 @@
 import numpy as np
 
 from ckis_ros.geometry.se2 import IDENTITY
-from ckis_ros.localization.extras import ODOMETRY
 from ckis_ros.localization.localizer import Localizer
-from ckis_ros.localization.maps.distance_field import MapField
 from ckis_ros.localization.maps.occupancy import FREE, OCCUPIED, OccupancyMap
+from ckis_ros.localization.motion.calibration import ODOMETRY
 from ckis_ros.localization.sensors.gnss import Fix, receiver_extras
 from ckis_ros.localization.sensors.landmarks import Sightings
-from ckis_ros.localization.sensors.lidar import Scan
+from ckis_ros.localization.sensors.lidar2d.model import LidarModel
+from ckis_ros.localization.sensors.lidar2d.scan import Scan
 from ckis_ros.localization.sensors.pose import PoseFix
 from ckis_ros.localization.sensors.ranging import Range, radio_extras
 from ckis_ros.localization.settings import Settings
@@ -21,17 +21,20 @@ def _in_a_square_room() -> tuple[Localizer, Scan]:
     angles = np.arange(90) * np.pi / 45
     ranges = (2 / np.maximum(abs(np.cos(angles)), abs(np.sin(angles)))).astype(np.float32)
     localizer = Localizer(Settings(), seed=0)
-    localizer.set_map(MapField(OccupancyMap(cells, 0.05, (-2.025, -2.025, 0.0))))
+    localizer.set_map(LidarModel(OccupancyMap(cells, 0.05, (-2.025, -2.025, 0.0))))
     return localizer, Scan.from_ranges(ranges, 0.0, np.pi / 45, 0.0, 10.0, np.eye(4))
 
 
 def warm_up_tracking() -> None:
-    """All that a lidar needs to track from a given pose: in a room, and along a bare wall."""
+    """All that a lidar needs to track from a given pose: in a room, along a bare wall, and seeing nothing."""
     localizer, scan = _in_a_square_room()
+    wall = Scan.from_points(np.column_stack([np.linspace(-1, 1, 30), np.full(30, 2.0)]), (0.0, 0.0))
+    nothing = Scan.from_points(np.empty((0, 2)), (0.0, 0.0))
     localizer.set_pose(IDENTITY, np.zeros((3, 3)), None)
-    localizer.update(0.0, IDENTITY, scan, "scan")
-    wall = np.column_stack([np.linspace(-1, 1, 30), np.full(30, 2.0)])
-    localizer.update(0.0, IDENTITY, Scan.from_points(wall, (0.0, 0.0)), "scan")
+    for tick, reading in enumerate((scan, scan, wall, nothing)):
+        localizer.update(tick / 10, IDENTITY, reading, "scan")
+    localizer.update(0.4, None, scan, "scan")
+    localizer.update(0.5, (5.0, 0.0, 0.0), None, "scan")  # A leap, which makes a second hypothesis.
 
 
 def warm_up_search() -> None:

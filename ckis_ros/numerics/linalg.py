@@ -29,15 +29,3 @@ def cholesky(a: Floats) -> Floats:
                 least = 1e-12 * abs(a[i, i]) + 1e-200
                 lower[i, i] = math.sqrt(least if rest < least else rest)
     return lower
-
-
-@compiled
-def solve_lower(lower: Floats, b: Floats) -> Floats:
-    """x (d,) such that lower @ x = b."""
-    x = np.empty(len(b))
-    for i in range(len(b)):
-        rest = b[i]
-        for k in range(i):
-            rest -= lower[i, k] * x[k]
-        x[i] = rest / lower[i, i]
-    return x

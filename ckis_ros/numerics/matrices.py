@@ -88,3 +88,26 @@ def whitener(covariance: Floats) -> Floats:
 def inverse(covariance: Floats) -> Floats:
     white = whitener(covariance)
     return times(transposed(white), white)
+
+
+@subroutine
+def invert_3x3(matrix: Floats, inverse: Floats) -> float:
+    """Fill in the inverse of a symmetric 3 × 3 matrix, and return its determinant."""
+    xx, xy, xt = matrix[0, 0], matrix[0, 1], matrix[0, 2]
+    yy, yt, tt = matrix[1, 1], matrix[1, 2], matrix[2, 2]
+    determinant = xx * (yy * tt - yt * yt) + xy * (xt * yt - xy * tt) + xt * (xy * yt - xt * yy)
+    inverse[0, 0] = (yy * tt - yt * yt) / determinant
+    inverse[1, 1] = (xx * tt - xt * xt) / determinant
+    inverse[2, 2] = (xx * yy - xy * xy) / determinant
+    inverse[0, 1] = inverse[1, 0] = (xt * yt - xy * tt) / determinant
+    inverse[0, 2] = inverse[2, 0] = (xy * yt - xt * yy) / determinant
+    inverse[1, 2] = inverse[2, 1] = (xy * xt - xx * yt) / determinant
+    return determinant
+
+
+@subroutine
+def assign(target: Floats, source: Floats) -> None:
+    """Copy into `target` as much of a matrix as it holds. Numba's slice assignment compiles slowly."""
+    for i in range(target.shape[0]):
+        for j in range(target.shape[1]):
+            target[i, j] = source[i, j]

@@ -144,7 +144,7 @@ class Pipeline:
     def on_map(self, message: Any) -> None:
         """Take a nav_msgs/OccupancyGrid. The old map serves until the new one is ready."""
         maps, parameters = self._initializer.maps, self.parameters
-        if parameters.first_map_only and (maps.field or maps.job):
+        if parameters.first_map_only and (maps.model or maps.job):
             return
         frame = message.header.frame_id.lstrip("/")
         if frame and frame != parameters.global_frame_id:
@@ -292,8 +292,8 @@ class Pipeline:
     @property
     def map(self) -> OccupancyMap | None:
         """The map in use."""
-        field = self._initializer.maps.field
-        return field.grid if field else None
+        model = self._initializer.maps.model
+        return model.grid if model else None
 
     @property
     def status(self) -> Status:

@@ -60,6 +60,7 @@ class Result(NamedTuple):
     #: The base by lidar odometry fused with the wheels, in a frame of its own that drifts. None without one.
     motion: Rigid | None = None
     sightings: Sequence[Sighting] = ()  #: The anchors or landmarks in `measurement`.
+    confidence: float = 0.0  #: The probability that the leading hypothesis's place is right.
 
     @property
     def stamp(self) -> float:

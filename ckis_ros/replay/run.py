@@ -15,7 +15,7 @@ from tqdm import tqdm
 from ckis_ros.errors import InputError
 from ckis_ros.geometry.rigid import planar
 from ckis_ros.localization.estimate import Estimate, Status
-from ckis_ros.localization.sensors.lidar import Scan
+from ckis_ros.localization.sensors.lidar2d.model import ScanOnMap
 from ckis_ros.pipeline.parameters.values import Parameters, spec_for
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.pipeline.results import SECOND, Input, Result
@@ -212,7 +212,7 @@ class Run:
     def _record(self, result: Result) -> None:
         published, cpu_us = result.pose is not None, result.cpu_us or math.nan
         estimate = Estimate(result.status, result.posterior, published, result.fit, 0)
-        points = result.measurement.points[:2].T if isinstance(result.measurement, Scan) else None
+        points = result.measurement.points[:2].T if isinstance(result.measurement, ScanOnMap) else None
         self._incidents.empty_scans += points is not None and not len(points)
         self._incidents.clock_jumps = result.epoch
         odom = result.odom and planar(result.odom)

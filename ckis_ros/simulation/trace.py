@@ -182,7 +182,7 @@ def collect(results: Iterable[Result], zero_ns: int, parameters: Parameters) -> 
                 result.fit,
                 *((len(posterior.weights), len(posterior.modes)) if posterior else (0, 0)),
                 result.cpu_us,
-                getattr(result, "confidence", math.nan),
+                result.confidence,
                 multiply(result.map_to_odom, result.odom)[2]
                 if result.map_to_odom and result.odom
                 else math.nan,

@@ -7,7 +7,7 @@ from scipy import special
 from ckis_ros.core.quantiles import mixture_quantiles
 from ckis_ros.core.step import compress_weighted
 from ckis_ros.numerics.fastmath import exp
-from ckis_ros.numerics.linalg import cholesky, solve_lower
+from ckis_ros.numerics.linalg import cholesky
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -110,5 +110,4 @@ def test_small_factorisations():
     root = np.random.default_rng(0).normal(size=(5, 5))
     lower = cholesky(root @ root.T)
     np.testing.assert_allclose(lower, np.linalg.cholesky(root @ root.T))
-    np.testing.assert_allclose(lower @ solve_lower(lower, root[0]), root[0])
-    assert np.isfinite(solve_lower(cholesky(np.ones((3, 3))), np.ones(3))).all()
+    assert (np.diag(cholesky(np.ones((3, 3)))) > 0).all()

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from ckis_ros.geometry.se2 import compose, transform
+from ckis_ros.geometry.se2 import IDENTITY, compose, transform
 from ckis_ros.localization.maps.distance_field import BORDER, FARTHEST, METRES_PER_LEVEL, MapField
 from ckis_ros.localization.maps.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
-from ckis_ros.localization.scan_matching.beams import MAX_POINTS
-from ckis_ros.localization.scan_matching.rays import classify
-from ckis_ros.localization.scan_matching.score import log_likelihoods
-from ckis_ros.localization.sensors.lidar import Scan
+from ckis_ros.localization.sensors.lidar2d import rays
+from ckis_ros.localization.sensors.lidar2d.beams import MAX_POINTS, deskew
+from ckis_ros.localization.sensors.lidar2d.scan import Scan
+from ckis_ros.localization.sensors.lidar2d.score import log_likelihood, log_likelihoods
 
 
 def levels(field):
@@ -42,36 +42,52 @@ def test_a_point_scores_best_at_the_centre_of_its_cell(origin):
     cells = np.full((30, 40), UNKNOWN, np.int8)
     cells[11, 23], cells[5, 6] = OCCUPIED, FREE
     field = MapField(OccupancyMap(cells, 0.05, origin))
-    scan = Scan.from_points(np.array([[2.0, 0.0]]), (0, 0))
     poses = np.array(
         [compose(origin, (23.5 * 0.05 - 2 + short, 11.5 * 0.05, 0.0)) for short in (0, 0.08, -0.04)]
     )
-    values = log_likelihoods(field.table, field.geometry, scan.points, poses)
-    np.testing.assert_allclose(values, [0, -1 / 2, -1 / 5], atol=1e-3)
+    values = log_likelihoods(field.table, field.geometry, np.float32([[2], [0], [1]]), 1.0, poses)
+    np.testing.assert_allclose(values, [log_likelihood.py_func(score) for score in (1, 1 / 2, 4 / 5)], atol=1e-3)
     places = transform(origin, np.array([[6.5, 5.5], [7.5, 5.5], [-50, 5.5]]) * 0.05)
     assert field.is_free(places).tolist() == [True, False, False]
 
 
-def test_points_are_hits_or_short_of_a_wall_or_beyond_one():
+@pytest.mark.parametrize(
+    ("point", "kind"),
+    [
+        ((4.0, 0.5), rays.ON),
+        ((4.0, 0.0), rays.ON),
+        ((3.9, 0.5), rays.NEAR),
+        ((6.0, 0.3), rays.PIERCED),
+        ((3.0, 0.4), rays.HIDING),
+        ((0.6, 0.0), rays.TOO_CLOSE),
+        ((5.0, 0.0), rays.JUST_BEYOND),
+        ((7.0, 1.0), rays.FAR_BEYOND),
+        ((30.0, 1.0), rays.FAR_BEYOND),
+        ((-3.0, 0.0), rays.UNJUDGED),
+    ],
+)
+def test_points_are_hits_or_short_of_a_wall_or_beyond_one(point, kind):
     cells = np.full((100, 200), FREE, np.int8)
     cells[:, 80] = cells[:, 120] = OCCUPIED
     cells[50, 40] = OCCUPIED  # A chair leg stops no beam.
     field = MapField(OccupancyMap(cells, 0.05, (-0.025, -2.525, 0.0)))
-    kinds = [(4.0, 0.0), (4.0, 0.5), (6.0, 0.3), (3.0, 0.0), (0.6, 0.0), (5.0, 0.0), (7.0, 1.0), (30.0, 1.0)]
-    scan = Scan.from_points(np.array(kinds), (0, 0))
-    counts = classify(field.table, field.geometry, scan.points, 0.0, 0.0, np.zeros(3), True)
-    assert counts == (3, 1, 1, 3, 7, True)
+    points = Scan.from_points(np.array([point]), (0, 0)).points
+    counts = rays.classify(
+        field.table, field.geometry, field.cells, points, (0.0, 0.0), 40.0, np.zeros((1, 3)), 9
+    )
+    assert counts[0].tolist() == np.eye(8)[kind].tolist()
 
 
 def test_ranges_are_cleaned_mounted_and_deskewed():
     ranges = np.array([2, np.nan, 0, np.inf, 3, -np.inf, 10, 0.1, 4], np.float32)
     upside_down = np.array([[1, 0, 0, 0.5], [0, -1, 0, 0], [0, 0, -1, 0.2], [0, 0, 0, 1.0]])
-    scan = Scan.from_ranges(ranges, 0.0, math.pi / 8, 0.0, 10.0, upside_down, (0.2, 0.0, 0.1))
+    scan = Scan.from_ranges(ranges, 0.0, math.pi / 8, 0.0, 10.0, upside_down, 0.1, (0.2, 0.0, 0.1))
     exact = [
         compose((0.2 * share, 0, 0.1 * share), (x, y, 0))[:2]
         for share, x, y in [(0, 2.5, 0), (0.5, 0.5, -3), (1, -3.5, 0)]
     ]
-    np.testing.assert_allclose(scan.points[:2].T, exact, atol=1e-6)
+    points, _ = deskew(scan.points, IDENTITY, scan.motion, scan.origin)
+    np.testing.assert_allclose(points[:2].T, exact, atol=1e-6)
     assert scan.origin == (0.5, 0.0)
 
 

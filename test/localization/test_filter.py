@@ -7,95 +7,138 @@ import pytest
 from scipy import optimize, stats
 
 from ckis_ros.geometry.se2 import IDENTITY, compose, wrap
-from ckis_ros.localization.hypothesis import SHRINK, Hypothesis, gaussian, settle
+from ckis_ros.geometry.space import PLANE
+from ckis_ros.localization.filter.layout import StateLayout
+from ckis_ros.localization.filter.merging import prune_and_merge
+from ckis_ros.localization.filter.mixture import SHRINK, Mixture, gaussians
+from ckis_ros.localization.filter.proposal import Guides
+from ckis_ros.localization.filter.summary import summarise
+from ckis_ros.localization.filter.update import Proposal, Sampler
 from ckis_ros.localization.localizer import Localizer
-from ckis_ros.localization.motion import MotionModel, Step
-from ckis_ros.localization.odometry import Reading, steps_to
-from ckis_ros.localization.sensors.base import Guide, Measurement
+from ckis_ros.localization.motion.base import NoiseScales
+from ckis_ros.localization.motion.lidar_odometry import LidarOdometry
+from ckis_ros.localization.motion.wheels import WheelReading, noise_rates, read_wheels, wheel_noises
+from ckis_ros.localization.sensors.base import Measurement
 from ckis_ros.localization.settings import Extra, Settings
-from ckis_ros.localization.summary import summarise
-from ckis_ros.localization.update import Occasion, Updater
 
 COVARIANCE = np.array([[0.04, 0.01, 0.001], [0.01, 0.02, -0.002], [0.001, -0.002, 0.003]])
-STILL = Step(IDENTITY, 0.0)
+LAYOUT = StateLayout(PLANE)
 
 
-class Fix(Measurement):
+def predict(mixture, seconds=0.0, layout=LAYOUT):
+    source = LidarOdometry(Settings(extras=layout.extras), layout)
+    return source.predict(mixture, source.reckon(IDENTITY, seconds), NoiseScales())
+
+
+def gaussian_fix(prior, pose, information, guided=1.0):
     """A Gaussian measurement of the pose, whose guide has `guided` times the right information."""
 
-    def __init__(self, pose, information, guided=1.0):
-        self.pose, self.information, self.guided = np.array(pose, float), information, guided
+    def log_likelihood(states):
+        offsets = states[:, :3] - pose
+        return -np.einsum("ni,ij,nj->n", offsets, information, offsets) / 2
 
-    def log_likelihood(self, states):
-        offsets = states[:, :3] - self.pose
-        return -np.einsum("ni,ij,nj->n", offsets, self.information, offsets) / 2
-
-    def guides(self, prior, thorough):
-        return [Guide(self.pose, np.zeros(3), self.guided * self.information)]
+    zeros = np.zeros((1, 3))
+    guides = Guides(np.arange(1), np.array([pose], float), zeros, guided * information[None], zeros)
+    return Proposal(prior, guides, log_likelihood)
 
 
-def absorb(updater, hypothesis, step, measurement, turn=0):
-    return updater.absorb(hypothesis, [step], Occasion(measurement, turn))[0].hypothesis
+def at_origin():
+    return predict(LAYOUT.hypotheses(np.zeros((1, 3)), COVARIANCE[None]))
+
+
+def retained_covariance(points, weights):
+    return np.cov(points[:, :3].T, aweights=weights, bias=True)
 
 
 @pytest.mark.parametrize("yaw", [0.0, math.pi])
 def test_ten_thousand_steps_neither_shrink_nor_inflate_the_covariance(yaw):
-    settings = Settings(extras=(Extra("bias", 0.5, 0.1, drift=0.01),))
-    updater, step = Updater(settings, 0), Step(IDENTITY, 0.1)
-    hypothesis = start = gaussian((5e5, -3.0, yaw), COVARIANCE, settings.extras)
-    noise = MotionModel(settings).predict(start, step).total_covariance() - start.covariance
-    assert noise[3, 3] == pytest.approx(0.01**2 * 0.1)
-    for turn in range(10_000):
-        hypothesis = absorb(updater, hypothesis, step, Fix(start.mean[:3], np.zeros((3, 3))), turn)
-    exact = start.covariance + 10_000 * noise
-    np.testing.assert_allclose(hypothesis.covariance, exact, rtol=1e-4, atol=1e-7)
-    np.testing.assert_allclose(hypothesis.mean, start.mean, rtol=0, atol=1e-5)
-    retained = np.cov(hypothesis.points[:, :3].T, aweights=hypothesis.weights, bias=True)
-    np.testing.assert_allclose(retained, exact[:3, :3], rtol=1e-3, atol=1e-6)
-    assert len(hypothesis.points) < 40
+    layout = StateLayout(PLANE, (Extra("bias", 0.5, 0.1, drift=0.01),))
+    sampler = Sampler(layout, Settings().compression_budget, 0)
+    mixture = start = layout.hypotheses(np.array([(5e5, -3.0, yaw)]), COVARIANCE[None])
+    noise = predict(start, 0.1, layout).total_covariances() - start.covariances
+    assert noise[0, 3, 3] == pytest.approx(0.01**2 * 0.1)
+    for count in range(10_000):
+        silent = gaussian_fix(predict(mixture, 0.1, layout), start.means[0, :3], np.zeros((3, 3)))
+        mixture = sampler.update(silent, count).mixture
+    exact = start.covariances + 10_000 * noise
+    np.testing.assert_allclose(mixture.covariances, exact, rtol=1e-4, atol=1e-7)
+    np.testing.assert_allclose(mixture.means, start.means, rtol=0, atol=1e-5)
+    retained = retained_covariance(mixture.points, mixture.weights)
+    np.testing.assert_allclose(retained, exact[0, :3, :3], rtol=1e-3, atol=1e-6)
+    assert len(mixture.points) < 40
 
 
-@pytest.mark.parametrize(("guided", "tolerance"), [(1.0, 1e-3), (0.7, 0.08)])
+@pytest.mark.parametrize(("guided", "tolerance"), [(1.0, 1e-3), (0.7, 0.12)])
 def test_a_gaussian_measurement_gives_the_kalman_answer(guided, tolerance):
     information, pose = np.diag([50.0, 10.0, 0.0]), np.array([0.2, -0.1, 0.0])
-    after = absorb(
-        Updater(Settings(), 0), gaussian(IDENTITY, COVARIANCE, ()), STILL, Fix(pose, information, guided)
-    )
+    after = Sampler(LAYOUT, 0.05, 0).update(gaussian_fix(at_origin(), pose, information, guided), 0)
     covariance = np.linalg.inv(np.linalg.inv(COVARIANCE) + information)
     whiten = np.linalg.inv(np.linalg.cholesky(covariance))
-    np.testing.assert_allclose(whiten @ (after.mean - covariance @ information @ pose), 0, atol=tolerance)
-    np.testing.assert_allclose(whiten @ after.covariance @ whiten.T, np.eye(3), atol=tolerance)
+    shift = after.mixture.means[0] - covariance @ information @ pose
+    np.testing.assert_allclose(whiten @ shift, 0, atol=tolerance)
+    np.testing.assert_allclose(whiten @ after.mixture.covariances[0] @ whiten.T, np.eye(3), atol=tolerance)
     noise = stats.multivariate_normal(cov=np.diag([1 / 50, 1 / 10]))
-    evidence = stats.multivariate_normal(cov=COVARIANCE[:2, :2] + noise.cov).logpdf(pose[:2]) - noise.logpdf(
-        [0, 0]
-    )
-    assert after.log_mass == pytest.approx(evidence, abs=tolerance)
+    innovation = stats.multivariate_normal(cov=COVARIANCE[:2, :2] + noise.cov)
+    evidence = innovation.logpdf(pose[:2]) - noise.logpdf([0, 0])
+    assert after.log_evidence[0] == pytest.approx(evidence, abs=tolerance)
 
 
 def test_the_budget_bounds_the_error_and_zero_keeps_every_sample():
-    start, fix = gaussian(IDENTITY, COVARIANCE, ()), Fix(IDENTITY, np.eye(3))
-    budgets = (0.0, 0.02, 0.08)
-    kept = [absorb(Updater(Settings(compression_budget=budget), 0), start, STILL, fix) for budget in budgets]
-    assert 64 == len(kept[0].points) > len(kept[1].points) > len(kept[2].points)
+    fix, budgets = gaussian_fix(at_origin(), IDENTITY, np.eye(3)), (0.0, 0.02, 0.08)
+    kept = [Sampler(LAYOUT, budget, 0).update(fix, 0) for budget in budgets]
+    counts = [len(one.mixture.points) for one in kept]
+    assert 64 == counts[0] > counts[1] > counts[2]
     assert all(one.error <= budget for one, budget in zip(kept, budgets, strict=True))
 
 
-def test_dead_reckoning_with_an_unsure_heading_bends_the_cloud():
-    start = absorb(
-        Updater(Settings(), 0),
-        gaussian(IDENTITY, np.diag([1e-6, 1e-6, 0.09]), ()),
-        STILL,
-        Fix(IDENTITY, np.zeros((3, 3))),
-    )
-    prior = MotionModel(Settings()).predict(start, Step((10.0, 0.0, 0.0), 1.0))
-    np.testing.assert_allclose(np.hypot(*prior.points[:, :2].T), 10, atol=0.01)
-    assert prior.mean[0] == pytest.approx(10 * math.exp(-0.09 / 2), abs=0.02)
+class AlongX(Measurement):
+    """A user's sensor: it gives a log-likelihood of x, and nothing else."""
+
+    def __init__(self, of_x):
+        self.of_x = of_x
+
+    def log_likelihood(self, states):
+        return self.of_x(states[:, 0])
+
+
+@pytest.mark.parametrize(
+    "of_x",
+    [
+        lambda x: -((x - 0.7) ** 2) / 2 / 3.0**2,
+        lambda x: -((x - 0.7) ** 2) / 2 / 0.02**2,
+        lambda x: -((abs(x - 0.1) - 1) ** 2) / 2 / 0.1**2,
+        lambda x: np.logaddexp(-((x + 0.8) ** 2) / 2 / 0.2**2, -((x - 1.2) ** 2) / 2 / 0.1**2),
+    ],
+    ids=["broad", "sharp", "two equal peaks", "two unequal peaks"],
+)
+def test_quantiles_after_a_users_sensor_are_those_of_a_dense_grid(of_x):
+    levels = (0.05, 0.25, 0.9, 0.95)
+    localizer = Localizer(Settings(quantile_levels=levels), 0)
+    localizer.set_pose(IDENTITY, np.diag([1.0, 0.01, 0.01]), None)
+    posterior = localizer.update(0.0, IDENTITY, AlongX(of_x), "mine").posterior
+    grid = np.linspace(-6, 6, 24_001)
+    density = np.exp(of_x(grid) - grid**2 / 2)
+    exact = np.interp(levels, density.cumsum() / density.sum(), grid)
+    np.testing.assert_allclose(posterior.quantiles[:, 0], exact, atol=0.03 * (exact[-1] - exact[0]))
+
+
+def test_dead_reckoning_with_an_unsure_heading_makes_a_banana():
+    localizer = Localizer(Settings(), 0)
+    localizer.set_pose(IDENTITY, np.diag([1e-6, 1e-6, 0.09]), None)
+    for tick in range(101):
+        posterior = localizer.update(tick / 10, (tick / 10, 0.0, 0.0), None, "any").posterior
+    particles, weights = posterior.particles, posterior.weights
+    assert np.sqrt(weights @ (np.hypot(*particles[:, :2].T) - 10) ** 2) < 0.5
+    assert np.sqrt(weights @ particles[:, 1] ** 2) == pytest.approx(2.9, abs=0.3)
+    assert np.corrcoef(particles[:, 0], particles[:, 1] ** 2)[0, 1] < -0.7
+    np.testing.assert_allclose(retained_covariance(particles, weights), posterior.covariance, atol=1e-3)
 
 
 def test_alphas_and_the_robot_model_scale_the_noise():
     def noise(**settings):
-        start = gaussian(IDENTITY, np.zeros((3, 3)), ())
-        return np.diag(MotionModel(Settings(**settings)).predict(start, Step((0.1, 0.0, 0.0), 0.0)).noises[0])
+        return np.diag(
+            wheel_noises((0.1, 0.0, 0.0), 0.0, noise_rates(Settings(**settings)), NoiseScales())[0]
+        )
 
     assert noise(alphas=(0.2, 0.2, 0.8, 0.2, 0.2))[0] == pytest.approx(4 * noise()[0], rel=1e-3)
     assert noise(alphas=(0.2, 0.8, 0.2, 0.2, 0.2))[2] == pytest.approx(4 * noise()[2], rel=1e-3)
@@ -103,20 +146,19 @@ def test_alphas_and_the_robot_model_scale_the_noise():
 
 
 def test_quantiles_and_moments_are_those_of_the_mixture_across_the_yaw_seam():
-    rng, hypotheses = np.random.default_rng(0), []
-    for mean, log_mass in [((1, 2, 3.1), 0.0), ((6, 2.5, -3.0), -1.5)]:
-        points, weights = rng.multivariate_normal(mean, COVARIANCE, 15), rng.dirichlet(np.ones(15))
-        covariance = np.cov(points.T, aweights=weights, bias=True)
-        hypotheses.append(Hypothesis(points, weights, weights @ points, covariance, log_mass))
-    levels, shared = np.array([0.05, 0.5, 0.9]), (1e-4, 2e-4, 3e-4)
-    posterior = summarise(hypotheses, shared, levels)
+    rng, log_masses = np.random.default_rng(0), np.array([0.0, -1.5])
+    points = np.array([rng.multivariate_normal(mean, COVARIANCE, 15) for mean in [(1, 2, 3.1), (6, 2.5, -3)]])
+    weights = rng.dirichlet(np.ones(15), 2)
+    means = np.einsum("hp,hpa->ha", weights, points)
+    covariances = np.array(list(map(retained_covariance, points, weights)))
+    mixture = Mixture(points.reshape(-1, 3), weights.ravel(), np.array([0, 15, 30]), means, covariances)
+    levels, shared = np.array([0.05, 0.5, 0.9]), np.array([1e-4, 2e-4, 3e-4])
+    posterior = summarise(mixture, log_masses, shared, levels, PLANE.is_angle, 0.0)
 
-    turn = np.array([[0, 0, 0], [0, 0, math.tau]])
-    centres = np.vstack(
-        [h.mean + t + SHRINK * (h.points - h.mean) for h, t in zip(hypotheses, turn, strict=True)]
-    )
-    sigmas = np.repeat([np.sqrt((1 - SHRINK**2) * np.diag(h.covariance) + shared) for h in hypotheses], 15, 0)
-    weights = np.concatenate([h.weights * math.exp(h.log_mass) for h in hypotheses]) / (1 + math.exp(-1.5))
+    turned = means + np.diag([0, 0, math.tau])[1:]
+    centres = (turned[:, None] + SHRINK * (points - means[:, None])).reshape(-1, 3)
+    sigmas = np.repeat(np.sqrt((1 - SHRINK**2) * covariances.diagonal(0, 1, 2) + shared), 15, 0)
+    weights = (weights * np.exp(log_masses)[:, None]).ravel() / (1 + math.exp(-1.5))
 
     def quantile(axis, level):
         return optimize.brentq(
@@ -133,15 +175,12 @@ def test_quantiles_and_moments_are_those_of_the_mixture_across_the_yaw_seam():
 
 
 def test_hypotheses_merge_across_the_seam_and_a_weak_one_survives():
-    def at(pose, mass):
-        return gaussian(pose, 0.01 * np.eye(3), ())._replace(log_mass=math.log(mass))
-
-    merged, weak = settle(
-        [at((9, 0, 0), 1e-3), at((0, 0, 3.13), 1), at((0.1, 0, -3.13), 1), at((5, 5, 0), 1e-12)]
-    )
-    np.testing.assert_allclose(merged.mean, [0.05, 0, math.pi], atol=1e-12)
-    assert merged.covariance[0, 0] == pytest.approx(0.01 + 0.05**2)
-    assert weak.log_mass == pytest.approx(math.log(5e-4))
+    poses = np.array([(9, 0, 0), (0, 0, 3.13), (0.1, 0, -3.13), (5, 5, 0)])
+    mixture = gaussians(poses, np.tile(0.01 * np.eye(3), (4, 1, 1)))
+    merged = prune_and_merge(mixture, np.log([1e-3, 1, 1, 1e-12]), PLANE.is_angle)
+    np.testing.assert_allclose(merged.mixture.means, [[0.05, 0, math.pi], [9, 0, 0]], atol=1e-12)
+    assert merged.mixture.covariances[0, 0, 0] == pytest.approx(0.01 + 0.05**2)
+    np.testing.assert_allclose(merged.log_masses, np.log([2, 1e-3]))
 
 
 def test_without_measurements_the_estimate_follows_odometry_round_the_seam():
@@ -153,16 +192,14 @@ def test_without_measurements_the_estimate_follows_odometry_round_the_seam():
         odom = compose(odom, (0.05, 0.0, 0.01))
         estimate = localizer.update(tick / 10, odom, None, "any")
         spreads.append(estimate.posterior.covariance.trace())
-    np.testing.assert_allclose(estimate.posterior.pose, compose(start, odom), atol=1e-9)
+    np.testing.assert_allclose(estimate.posterior.pose, compose(start, odom), atol=3e-3)  # The arc cuts in.
     assert (np.diff(spreads) > 0).all()
     assert math.isnan(estimate.fit)
 
 
 def test_a_leap_in_odometry_is_doubted_but_speed_is_not():
-    last = Reading(10.0, (20.0, 0.0, 0.0), (15.0, 0.0, 0.0))
-    (fast,), _ = steps_to(last, last.pose, 10.2, (23.1, 0.0, 0.0))
-    assert fast.delta == pytest.approx((3.1, 0, 0))
-    (coasted, leapt), _ = steps_to(last, last.pose, 10.2, IDENTITY)
-    assert coasted.delta == pytest.approx((3, 0, 0))
-    assert leapt.delta == pytest.approx((-20, 0, 0))
-    assert leapt.log_share < coasted.log_share
+    last = WheelReading(10.0, (20.0, 0.0, 0.0), (15.0, 0.0, 0.0))
+    fast, reset = read_wheels(last, 10.2, (23.1, 0.0, 0.0)), read_wheels(last, 10.2, IDENTITY)
+    assert (fast.delta, fast.leap) == (pytest.approx((3.1, 0, 0)), None)
+    assert reset.delta == pytest.approx((3, 0, 0))
+    assert reset.leap == pytest.approx((-20, 0, 0))

@@ -4,14 +4,16 @@ import json
 import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from ckis_ros.errors import InputError
+from ckis_ros.files.saved import read_posterior
 from ckis_ros.localization.localizer import Localizer
-from ckis_ros.localization.maps.distance_field import MapField
-from ckis_ros.localization.sensors.lidar import Scan
+from ckis_ros.localization.sensors.lidar2d.model import LidarModel
+from ckis_ros.localization.sensors.lidar2d.scan import Scan
 from ckis_ros.localization.settings import Extra, Settings
 from ckis_ros.simulation import worlds
 from ckis_ros.simulation.motion import drive
@@ -21,11 +23,11 @@ from ckis_ros.simulation.run import Simulation
 class Run:
     def __init__(self, world, start=0.0):
         simulation = Simulation(world, drive(world.route, duration=4, start=start))
-        self.field, self.steps = MapField(simulation.map), list(simulation.steps())
+        self.model, self.steps = LidarModel(simulation.map), list(simulation.steps())
 
     def localizer(self, background=None, posed=False, **settings):
         localizer = Localizer(Settings(**settings), 0, background)
-        localizer.set_map(self.field)
+        localizer.set_map(self.model)
         if posed:
             localizer.set_pose(self.steps[0].truth, np.zeros((3, 3)), None)
         return localizer
@@ -66,13 +68,26 @@ def test_rewinding_and_replaying_gives_the_same_posterior(office):
     )
 
 
-def test_a_resumed_pose_is_kept_among_identical_aisles():
+def test_a_resumed_pose_is_kept_among_identical_aisles_if_the_robot_stood_still():
     warehouse = Run(worlds.warehouse())
     localizer = warehouse.localizer()
     localizer.resume(saved(warehouse), trusted=False)
     last = warehouse.feed(localizer, 4)[-1]
     assert last.status == "tracking"
     assert warehouse.error(last) < 0.05
+
+
+def test_a_posterior_saved_by_the_first_release_resumes(office):
+    localizer = office.localizer()
+    stored = read_posterior(Path(__file__).with_name("saved_by_a26e571.json"), "", "office")
+    localizer.resume(stored, trusted=True)
+    again = localizer.export()
+    for name in ("points", "weights", "mean", "covariance"):
+        np.testing.assert_allclose(again["hypotheses"][0][name], stored["hypotheses"][0][name], atol=1e-12)
+    localizer.resume(stored, trusted=False)
+    last = office.feed(localizer, 4)[-1]
+    assert last.status == "tracking"
+    assert office.error(last) < 0.03
 
 
 def test_a_resumed_pose_is_never_driven_on_if_the_robot_was_moved(office):

@@ -175,7 +175,7 @@ def test_a_malformed_cloud_is_named(field, named):
 
 USERS_SENSOR = """
 import numpy as np
-from ckis_ros.localization.sensors.base import Guide, Measurement, Verdict
+from ckis_ros.localization.sensors.base import Measurement
 from ckis_ros.localization.settings import Extra
 from ckis_ros.pipeline.inputs.adapter import Adapter
 from ckis_ros.pipeline.spec import Spec
@@ -186,12 +186,6 @@ class Position(Measurement):
 
     def log_likelihood(self, states):
         return -0.5 * (((states[:, :2] - self.point) / self.sigma) ** 2).sum(axis=1)
-
-    def guides(self, prior, thorough):
-        return [Guide(np.array(self.point, float), np.zeros(2), np.eye(2) / self.sigma**2, self.judge(None))]
-
-    def judge(self, state):
-        return Verdict(1.0, 0.0, 1.0)
 
 class Overhead(Adapter):
     message_type = "geometry_msgs/msg/PointStamped"

@@ -12,8 +12,6 @@ from pipeline.driving import LIDAR, simulate
 from pymap3d import enu2geodetic, geodetic2enu
 
 from ckis_ros.errors import InputError
-from ckis_ros.localization.sensors.base import columns_read
-from ckis_ros.localization.sensors.fitting import fit_guide
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.beacons import DATUM, Detector, PoseSource, Radio, Receiver
@@ -166,23 +164,6 @@ def test_the_manuals_own_sensor(tmp_path, monkeypatch, kidnapped):
     assert trace.during(2, 40).rmse < 0.05
     assert trace.during(0, 40).in_ellipse.mean() >= 0.85
     assert trace.status[-1] == ("lost" if kidnapped else "tracking")
-
-
-@pytest.mark.parametrize("sigma", [3.0, 0.5, 0.02])
-def test_the_default_guide_gives_the_kalman_answer(sigma):
-    covariance = np.array([[1.0, 0.3, 0.1], [0.3, 0.5, 0.0], [0.1, 0.0, 0.2]])
-    row = np.array([0.6, -0.8, 0.5])
-
-    def log_likelihood(states):
-        return -((states @ row - 0.7) ** 2) / sigma**2 / 2
-
-    mean, _, information, evidence = fit_guide(log_likelihood, np.zeros(3), covariance, columns_read(()))
-    expected = row @ covariance @ row + sigma**2
-    gain = covariance @ row / expected
-    np.testing.assert_allclose(mean, 0.7 * gain, atol=0.01)
-    posterior = np.linalg.inv(np.linalg.inv(covariance) + information)
-    np.testing.assert_allclose(posterior, covariance - np.outer(gain, gain) * expected, atol=0.01)
-    assert evidence == pytest.approx(math.log(sigma / math.sqrt(expected)) - 0.7**2 / expected / 2, abs=0.02)
 
 
 @pytest.mark.parametrize("axis", ["latitude", "longitude"])

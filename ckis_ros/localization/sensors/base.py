@@ -1,57 +1,73 @@
-"""What the filter asks of a sensor. Only `log_likelihood` is required."""
+"""What the filter asks of a sensor. A sensor of your own needs only `Measurement.log_likelihood`."""
 
 import math
-from collections.abc import Sequence
-from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ckis_ros.localization.hypothesis import Hypothesis
-from ckis_ros.localization.learning import SensorNoise
-from ckis_ros.localization.motion import Prior
-from ckis_ros.localization.sensors.fitting import fit_guide
-from ckis_ros.localization.settings import Settings
-from ckis_ros.numerics.arrays import Array, Floats
-
-_POOR = -4.0  # A log-likelihood that fits only half.
-
-
-class Verdict(NamedTuple):
-    """What a measurement says of one pose."""
-
-    fit: float  #: From 0 to 1.
-    evidence: float  #: Log-likelihood for comparing places, blind to the small errors of a map.
-    support: float  #: Nats by which it fits better than a poor match would.
-    suspicious: bool = False  #: Somewhere else might explain it much better.
-    contradicts: bool = False  #: The robot can't be here, unless this is a passing fault.
-    scatter: Floats | None = None  #: What it shows of the sensor's noise: see SensorNoise.
-    beyond: float = 0.0  #: The share of a scan that lies beyond the map's walls.
-    slack: float = 0.0  #: Nats by which `evidence` may be off, the same way at every reading.
+from ckis_ros.geometry.se2 import Pose
+from ckis_ros.localization.filter.layout import StateLayout
+from ckis_ros.localization.filter.mixture import Prior
+from ckis_ros.localization.filter.proposal import Guides
+from ckis_ros.localization.filter.update import Proposal
+from ckis_ros.localization.sensors.peaks import find_peaks
+from ckis_ros.numerics.arrays import Floats
 
 
-class Guide(NamedTuple):
-    """A quadratic that follows the log-likelihood where the posterior will be. Samples are drawn by it.
+class MapModel(Protocol):
+    """A map, with all that a sensor needs to match readings against it and to search it."""
 
-    Over the first k state dimensions it is gradient·δ - δ·information·δ / 2, with δ = state - centre.
-    It need only be rough: the importance weights correct it.
-    """
+    def observe(self, reading: Any, velocity: Pose | None) -> "Measurement":
+        """The reading as a measurement on this map. `velocity` is the base's, if it is known."""
 
-    centre: Floats  #: (k,)
-    gradient: Floats  #: (k,)
-    information: Floats  #: (k, k), positive semi-definite.
-    verdict: Verdict | None = None
-    blind: Floats | None = None  #: A direction (2,) in the map about which the measurement says nothing.
-    final: bool = False  #: It stands for the likelihood, and the verdict's evidence for its integral.
-    split: Floats | None = None  #: An axis (d,) along which the prior is too wide for any one quadratic.
-    jolt: Floats | None = None  #: A covariance (d, d) that it supposes, beyond the prior's.
+    def has_room(self, region: tuple[float, ...]) -> bool:
+        """Whether there is anywhere to search for the robot."""
 
 
-class Found(NamedTuple):
-    """Where one measurement alone puts the robot."""
+class SensorNoise(NamedTuple):
+    """What has been learned of a sensor's scatter, in the units of its errors."""
 
-    hypotheses: list[Hypothesis]  #: Each `log_mass` is on the scale of Verdict.evidence.
-    complete: bool  #: False if places as good as the best had to be left out.
+    scales: tuple[float, ...]  #: A standard deviation for each component of an error.
+    readings: int = 0
+    misfit: float = 0.0  #: The share of the last few readings that were outliers.
+
+
+class Approximation(NamedTuple):
+    """What a measurement makes of a prior: how to sample it, and how well it suits each of the q guides."""
+
+    proposal: Proposal
+    fits: Floats  #: (q,), from 0 to 1, as published.
+    #: (q,): log p(reading | here) - log p(reading | elsewhere), from a sensor whose readings repeat themselves
+    #: until the robot moves. Without them, readings are independent, and `proposal.log_evidence` compares places.
+    view_ratios: Floats | None = None
+    agreements: Floats | None = (
+        None  #: (q,): the chance that it doesn't contradict the pose; by default `fits`.
+    )
+    slack: float = 0.0  #: Nats by which it may favour one place over another, the same way at every reading.
+    scatters: Floats | None = (
+        None  #: (q, c): squared errors in units of the noise; NaN if they teach nothing.
+    )
+
+
+class Unusable(NamedTuple):
+    """A reading that says nothing of the pose."""
+
+    fault: str = ""  #: What is wrong with the sensor, if anything is.
+    expected: bool = (
+        False  #: Whether a working sensor would say nothing here, as a lidar does in an empty hall.
+    )
+
+
+class Candidates(NamedTuple):
+    """The h places at which one reading alone could put the robot."""
+
+    poses: Floats  #: (h, dof)
+    covariances: Floats  #: (h, dof, dof). Make them broad: the same reading then narrows them.
+    #: For a search of a map: the nats against each place (h,), and the view ratio at which a place is as likely
+    #: to be right as not. Without them, the places together cover every pose that the reading allows.
+    handicaps: Floats | None = None
+    baseline: float = 0.0
+    complete: bool = True  #: False if places as good as the best had to be left out.
     effort: float = 0.0  #: Roughly the seconds of CPU that such a search takes.
 
 
@@ -67,81 +83,85 @@ class Measurement:
     #: The columns of the state, beyond the pose, that the likelihood reads.
     columns: tuple[int, ...] = ()
 
-    #: The known points that it measures from, if it does. The robot could be anywhere on a circle
-    #: round one, so it takes two to prove a pose. A sensor that never tells the position has none.
-    pivots: frozenset[tuple[float, float]] | None = None
+    #: A log-likelihood this low, at the best state nearby, is as likely to be a contradiction as not.
+    poor_fit = -4.0
 
-    #: The robot is lost when readings of this kind contradict it for this many seconds, and this many times.
-    patience, witnesses = 2.0, 3
+    #: How often a reading agrees with a wrong pose by chance.
+    chance_agreement = 0.05
 
-    #: The least that learning may make of its noise.
-    least_scale = 1.0
+    #: Seconds that a burst of wild readings usually lasts. Contradictions for eight times as long mean `lost`.
+    fault_duration = 0.25
 
-    #: The least factor on the variance of the extras that have a memory.
-    least_wander = 0.0
+    #: The known points that it measures from, if it does. The robot could be anywhere on a circle round one,
+    #: so it takes two to confirm a pose. A sensor that never tells the position has none.
+    reference_points: frozenset[tuple[float, float]] | None = None
 
-    #: Variances of x, y and yaw that every reading shares, such as the map's own error. No number of
+    #: Variances of the pose's axes that every reading shares, such as the map's own error. No number of
     #: readings averages them away, so they are added to what is published.
-    shared_error: tuple[float, float, float] | None = None
-
-    #: Whether a parked robot reads the same errors again, so that a repeat is no new evidence.
-    repeats = False
-
-    #: How many times wider, in variance, the likelihood is than the sensor's own scatter. Odometry noise is
-    #: widened alike, or the estimate would lean on odometry and lag.
-    tempering = 1.0
+    shared_error: tuple[float, ...] | None = None
 
     #: Metres. With a wider spread than this, a robot that has this sensor isn't `tracking`.
     tolerance = math.inf
+
+    #: What it shows of the surroundings, for the motion source to match against what went before.
+    view: Any = None
+
+    #: For a sensor that searches a map, on another thread: the view ratio of a perfect match, and the log odds
+    #: that each nat of it gives a place over the other places that the same view might be of.
+    best_ratio, sharpness = 0.0, 0.0
+
+    #: The least that learning may make of its noise, and of the variance of its extras that have a memory.
+    least_scale, least_wander = 1.0, 0.0
+
+    #: Where the unit of its errors comes from. When that changes, its noise is learned afresh.
+    noise_basis = "assumed"
 
     def log_likelihood(self, states: Floats) -> Floats:
         """(n,) for states (n, d) of (x, y, yaw, *extras); 0 is a perfect match. Give it heavy tails."""
         raise NotImplementedError
 
-    def guides(self, prior: Prior, thorough: bool) -> Sequence[Guide]:
-        """One guide for each mode that this measurement leaves of the prior, the best first."""
-        mode, gradient, information, evidence = fit_guide(
-            self.log_likelihood, prior.mean, prior.total_covariance(), columns_read(self.columns)
-        )
-        verdict = self.judge(mode)
-        if verdict is None:
-            return ()
-        return [Guide(prior.mean, gradient, information, verdict._replace(evidence=evidence), final=True)]
-
-    def judge(self, state: Floats) -> Verdict | None:
-        """What this measurement says of one state (d,). None if nothing."""
-        value = float(self.log_likelihood(state[None])[0])
-        if math.isnan(value):
-            return None
-        fit = 1 / (1 + math.exp(min(_POOR - value, 50.0)))
-        return Verdict(fit, max(value, -50.0), 3 * fit - 2, contradicts=fit < 0.4)
+    def on_map(self, model: MapModel | None, velocity: Pose | None) -> "Measurement":
+        """The measurement to use in its place, if it needs a map."""
+        return self
 
     def first_noise(self) -> SensorNoise | None:
-        """Where learning starts, for a sensor whose verdicts have a `scatter`."""
+        """Where learning starts, for a sensor whose approximations have `scatters`."""
         return None
 
     def tune(self, noise: SensorNoise, wander: float) -> None:
         """Take on what has been learned. Called before each use."""
 
-    def search(self, settings: Settings) -> Found | None:
-        """Start from nothing. None if this sensor can't. If it `repeats`, this may run on another thread."""
+    def approximate(self, prior: Prior, log_masses: Floats, novelty: float) -> Approximation | Unusable:
+        """A guide for each peak that the measurement leaves of each row of the prior.
+
+        `log_masses` are those of the rows' parents. `novelty`, up to 1, is how much of the `view` is new.
+        """
+        dof, means = prior.noises.shape[-1], prior.mixture.means
+        read = np.array([*range(dof), *self.columns])
+        rows, peaks = [], []
+        for row, covariance in enumerate(prior.total_covariances()):
+            found = find_peaks(self.log_likelihood, means[row], covariance, read)
+            rows += [row] * len(found)
+            peaks += found
+        values = self.log_likelihood(np.array([peak.state for peak in peaks]))
+        if np.isnan(values).all():
+            return Unusable()
+        fits = 1 / (1 + np.exp(np.minimum(self.poor_fit - np.nan_to_num(values, nan=-np.inf), 50.0)))
+        pulls = fits > 0.4  # A reading that contradicts a hypothesis is taken for an outlier.
+        guides = Guides(
+            np.array(rows),
+            means[rows],
+            np.array([peak.gradient for peak in peaks]) * pulls[:, None],
+            np.array([peak.information for peak in peaks]) * pulls[:, None, None],
+            np.zeros((len(rows), dof)),
+        )
+        log_evidence = np.array([peak.log_evidence for peak in peaks])
+        return Approximation(Proposal(prior, guides, self.log_likelihood, log_evidence), fits)
+
+    def search(self, layout: StateLayout, region: tuple[float, ...]) -> Candidates | None:
+        """Start from nothing, within `search_region` if there is one. None if this sensor or reading can't."""
         return None
 
 
 def kind_of(measurement: Measurement) -> str:
     return measurement.kind or measurement.input or type(measurement).__name__
-
-
-@cache
-def columns_read(extras: tuple[int, ...]) -> Array:
-    return np.array([0, 1, 2, *extras], np.int64)
-
-
-class Silence(Measurement):
-    """A reading that says nothing."""
-
-    def guides(self, prior: Prior, thorough: bool) -> Sequence[Guide]:
-        return ()
-
-    def judge(self, state: Floats) -> Verdict | None:
-        return None

@@ -1,23 +1,24 @@
 """A satellite fix, whose error is mostly the same as the last one's."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from ckis_ros.localization.learning import SensorNoise
-from ckis_ros.localization.motion import Prior
-from ckis_ros.localization.sensors.base import Found, Guide
-from ckis_ros.localization.sensors.error_model import ErrorModel
-from ckis_ros.localization.sensors.places import BROAD, any_heading, found
-from ckis_ros.localization.settings import Extra, Settings
-from ckis_ros.numerics.arrays import Floats
+from ckis_ros.localization.filter.layout import StateLayout
+from ckis_ros.localization.filter.mixture import Prior
+from ckis_ros.localization.sensors.base import Candidates, SensorNoise
+from ckis_ros.localization.sensors.error_model import Alternative, ErrorModel
+from ckis_ros.localization.sensors.places import BROAD, any_heading, cover
+from ckis_ros.localization.sensors.sigma_points import Matched
+from ckis_ros.localization.settings import Extra
+from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.numerics.jit import compiled
 
 _MEMORY = 60.0  # Seconds for which multipath and the atmosphere stay much the same.
 
 # Metres. A receiver that states no covariance may be in a street canyon, until its fixes show otherwise.
 _UNSTATED, _OPEN_SKY, _SMOOTHEST = 30.0, 2.5, 0.1
+_APPROXIMATED = 1.5  # Metres. One that states less from its dilution of precision alone must show it too.
 _LEAPS = 0.01  # The chance that a slow error of the stated size starts afresh at one fix.
 _ABSURD = 20.0  # An error's squared length, in its own standard deviations.
 
@@ -30,7 +31,7 @@ def receiver_extras(name: str) -> tuple[Extra, ...]:
 class Fix(ErrorModel):
     scales = np.ones(2)
     _wander = 1.0
-    patience, witnesses = 6.0, 5
+    fault_duration, chance_agreement = 0.6, 0.1
 
     def __init__(
         self,
@@ -39,14 +40,21 @@ class Fix(ErrorModel):
         position: tuple[float, float],
         covariance: tuple[float, float, float] | None,
         antenna: tuple[float, float],
+        approximated: bool = False,
     ) -> None:
-        """`position` is on the map, with a positive `covariance` xx, xy, yy; `antenna` is on the base."""
+        """`position` is on the map, with a positive `covariance` xx, xy, yy; `antenna` is on the base.
+
+        A covariance that was only `approximated`, from the dilution of precision, is a first guess.
+        """
         self.input, self.columns = name, columns
         self._position, self._antenna = position, antenna
         xx, xy, yy = covariance or (_UNSTATED**2, 0.0, _UNSTATED**2)
+        doubt = max(_APPROXIMATED**2 / max(xx, yy), 1.0) if covariance and approximated else 1.0
+        xx, xy, yy = doubt * xx, doubt * xy, doubt * yy
         self._root = math.sqrt(xx), xy / math.sqrt(xx), math.sqrt(yy - xy * xy / xx)
-        self.least_scale = 0.2 if covariance else _SMOOTHEST / _UNSTATED
-        self.least_wander = 1.0 if covariance else (_OPEN_SKY / _UNSTATED) ** 2
+        self.noise_basis = "assumed" if not covariance else "approximated" if doubt > 1 else "stated"
+        self.least_scale = 0.2 / math.sqrt(doubt) if covariance else _SMOOTHEST / _UNSTATED
+        self.least_wander = 1 / doubt if covariance else (_OPEN_SKY / _UNSTATED) ** 2
 
     def first_noise(self) -> SensorNoise:
         return SensorNoise((0.4, 0.4))
@@ -59,33 +67,42 @@ class Fix(ErrorModel):
         self.shared_error = (self._wander * xx * xx / 4, self._wander * (yx * yx + yy * yy) / 4, 0.0)
         self.tolerance = max(1.0, 2 * math.hypot(*self._root) * math.sqrt(max(wander, 1.0)))
 
-    def guides(self, prior: Prior, thorough: bool) -> Sequence[Guide]:
+    def alternatives(self, prior: Prior, matched: Matched) -> list[Alternative]:
+        """Multipath makes the slow error leap."""
+        found = super().alternatives(prior, matched)
+        if (
+            self._wander == self.least_wander == 1.0
+        ):  # Otherwise its size is being learned, and leaps teach it.
+            rows = np.flatnonzero((matched.fits < self.least_fit) & self._is_plausible(prior))
+            found.append(self.after_leap(prior, rows, self.columns, 2.0, _LEAPS))
+        return found
+
+    def agreements(self, prior: Prior, matched: Matched) -> Floats:
         """Fixes contradict a pose by how far off they are in all, not by how suddenly they got there.
 
-        Multipath makes the slow error leap, and a wrong pose can creep into it with no fix being a surprise.
+        A wrong pose can creep into the slow error with no fix being a surprise.
         """
-        guide, *others = super().guides(prior, thorough)
-        verdict = guide.verdict
-        assert verdict
-        if sum([prior.mean.item(k) ** 2 for k in self.columns]) > _ABSURD * self._wander:
-            return [guide._replace(verdict=verdict._replace(fit=0.0, support=-2.0, contradicts=True))]
-        if verdict.contradicts:
-            miss = self.errors(prior.mean[None])[0, 0] - prior.mean[list(self.columns)]
-            doubt = prior.covariance[:2, :2].trace() / sum([part**2 for part in self._root])
-            if miss @ miss < _ABSURD * (self._wander + doubt):
-                guide = guide._replace(verdict=verdict._replace(contradicts=False))
-                if self._wander == self.least_wander == 1.0:  # Otherwise leaps teach the error's size.
-                    others += self._jolted(prior, self.columns, 2.0, _LEAPS)
-        return [guide, *others]
+        absurd = (prior.mixture.means[:, self.columns] ** 2).sum(axis=1) > _ABSURD * self._wander
+        matched.fits[absurd] = matched.gradients[absurd] = matched.informations[absurd] = 0.0
+        if matched.fits.min() > 0.5:
+            return matched.fits
+        return np.maximum(matched.fits, self._is_plausible(prior) & ~absurd)
+
+    def _is_plausible(self, prior: Prior) -> Array:
+        """For each row, whether the fix is within the receiver's whole error, slow part and all."""
+        means, covariances = prior.mixture.means, prior.mixture.covariances
+        misses = self.errors(means)[:, 0] - means[:, self.columns]
+        doubts = (covariances[:, 0, 0] + covariances[:, 1, 1]) / sum([part**2 for part in self._root])
+        return np.asarray((misses**2).sum(axis=1) < _ABSURD * (self._wander + doubts))
 
     def errors(self, states: Floats) -> Floats:
         east, north = self.columns
         return _errors(states, east, north, *self._position, *self._antenna, *self._root)
 
-    def search(self, settings: Settings) -> Found:
+    def search(self, layout: StateLayout, region: tuple[float, ...]) -> Candidates:
         root = np.array([[self._root[0], 0.0], self._root[1:]]) * BROAD * math.hypot(1, self.scales.max())
         base = -self._antenna[0], -self._antenna[1], 0.0
-        return found(any_heading(self._position, root @ root.T), base, settings)
+        return cover(any_heading(self._position, root @ root.T), base, region)
 
 
 @compiled

@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from ckis_ros.geometry.se2 import inverse
-from ckis_ros.localization.learning import SensorNoise
-from ckis_ros.localization.sensors.base import Found
+from ckis_ros.geometry.se2 import IDENTITY, inverse
+from ckis_ros.localization.filter.layout import StateLayout
+from ckis_ros.localization.sensors.base import Candidates, SensorNoise
 from ckis_ros.localization.sensors.error_model import ErrorModel
-from ckis_ros.localization.sensors.places import found, ring
-from ckis_ros.localization.settings import Settings
+from ckis_ros.localization.sensors.places import cover, ring, shifted
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.numerics.jit import compiled
 
@@ -23,13 +22,13 @@ class Sightings(ErrorModel):
 
     scales = np.ones(2)
     least_scale = _FINEST / _UNIT
-    patience, witnesses = 1.5, 5
+    fault_duration = 0.2
 
     def __init__(self, name: str, rows: list[tuple[float, float, float, float, float, float]]) -> None:
         """Each row holds a landmark's x and y on the map, as seen on the base, and those of its sensor."""
-        self.input, self.pivots = name, frozenset([row[:2] for row in rows])
+        self.input, self.reference_points = name, frozenset([row[:2] for row in rows])
         self.least_fit = 0.05 if len(rows) == 1 else 0.4
-        self.worth = min(len(rows), 3)
+        self.chance_agreement = 0.1 ** min(len(rows), 3)
         self._rows = np.array(rows, np.float64)
 
     def tune(self, noise: SensorNoise, wander: float) -> None:
@@ -42,17 +41,16 @@ class Sightings(ErrorModel):
     def errors(self, states: Floats) -> Floats:
         return _errors(states, self._rows)
 
-    def search(self, settings: Settings) -> Found:
-        hypotheses = []
-        for x, y, ahead, left, _, _ in sorted(self._rows.tolist(), key=lambda row: math.hypot(*row[2:4]))[
-            :_TRIED
-        ]:
+    def search(self, layout: StateLayout, region: tuple[float, ...]) -> Candidates:
+        places = []
+        nearest_first = sorted(self._rows.tolist(), key=lambda row: math.hypot(*row[2:4]))
+        for x, y, ahead, left, _, _ in nearest_first[:_TRIED]:
             distance = math.hypot(ahead, left)
             sigma = _UNIT * self.scales.max() * math.hypot(1, distance / _NEAR)
             # Each place of the ring has the landmark straight behind it.
             base = inverse((0.0, 0.0, math.atan2(-left, -ahead)))
-            hypotheses += found(ring((x, y), distance, sigma), base, settings).hypotheses
-        return Found(hypotheses, complete=True)
+            places += [shifted(place, base) for place in ring((x, y), distance, sigma)]
+        return cover(places, IDENTITY, region)
 
 
 @compiled

@@ -1,15 +1,13 @@
 """Broad hypotheses that cover all the poses which one reading allows. The reading then narrows them."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from ckis_ros.geometry.se2 import Pose, compose, wrap
-from ckis_ros.localization.hypothesis import Hypothesis, gaussian, settle
-from ckis_ros.localization.sensors.base import Found
-from ckis_ros.localization.settings import Settings
-from ckis_ros.localization.splitting import HEADING_SIGMA, HEADINGS
+from ckis_ros.localization.filter.splitting import HEADING_SIGMA, HEADINGS
+from ckis_ros.localization.sensors.base import Candidates
 from ckis_ros.numerics.arrays import Floats
 
 Place = tuple[Pose, Floats]  #: A pose and its (3, 3) covariance.
@@ -38,29 +36,26 @@ def any_heading(position: tuple[float, float], covariance: Floats) -> Iterator[P
         yield (*position, heading * math.tau / HEADINGS), full
 
 
-def found(places: Iterable[Place], base: Pose, settings: Settings) -> Found:
-    """`base` is the robot's pose in the frame of each place. Those outside `search_region` are left out."""
-    hypotheses = []
-    for place, covariance in places:
-        pose = compose(place, base)
-        lever = np.array([[1, 0, place[1] - pose[1]], [0, 1, pose[0] - place[0]], [0, 0, 1]])
-        covariance = lever @ covariance @ lever.T
-        if _touches(pose, 1.5 * np.sqrt(covariance.diagonal()), settings.search_region):
-            hypotheses.append(gaussian(pose, covariance, settings.extras))
-    return Found(hypotheses, complete=True)
+def shifted(place: Place, base: Pose) -> Place:
+    """The robot's place, if `base` is its pose in the frame of that one."""
+    origin, covariance = place
+    pose = compose(origin, base)
+    lever = np.array([[1, 0, origin[1] - pose[1]], [0, 1, pose[0] - origin[0]], [0, 0, 1]])
+    return pose, lever @ covariance @ lever.T
 
 
-def within(hypotheses: Sequence[Hypothesis], region: tuple[float, ...], moved: float) -> Sequence[Hypothesis]:
-    """Those that may have been in the region when the robot was `moved` metres away. All, if none may."""
-    kept = [
-        one
-        for one in hypotheses
-        if _touches(one.pose, moved + 3 * np.sqrt(one.covariance.diagonal()), region[:4])
-    ]
-    return settle(kept) if 0 < len(kept) < len(hypotheses) else hypotheses
+def cover(places: Iterable[Place], base: Pose, region: tuple[float, ...]) -> Candidates:
+    """`base` is the robot's pose in the frame of each place. Those outside the region are left out."""
+    poses, covariances = [], []
+    for pose, covariance in (shifted(place, base) for place in places):
+        if touches(pose, 1.5 * np.sqrt(covariance.diagonal()), region):
+            poses.append(pose)
+            covariances.append(covariance)
+    return Candidates(np.reshape(poses, (-1, 3)), np.reshape(covariances, (-1, 3, 3)))
 
 
-def _touches(pose: Pose, reach: Floats, region: tuple[float, ...]) -> bool:
+def touches(pose: Pose, reach: Floats, region: tuple[float, ...]) -> bool:
+    """Whether a pose is within `reach` (3,) of a search region."""
     if not region:
         return True
     if not all(region[a] - reach[a] <= pose[a] <= region[a + 2] + reach[a] for a in range(2)):

@@ -5,32 +5,32 @@ import math
 import numpy as np
 
 from ckis_ros.geometry.se2 import Pose, inverse
-from ckis_ros.localization.hypothesis import PROVEN
-from ckis_ros.localization.learning import SensorNoise
-from ckis_ros.localization.sensors.base import Found
+from ckis_ros.localization.filter.layout import StateLayout
+from ckis_ros.localization.sensors.base import Candidates, SensorNoise
 from ckis_ros.localization.sensors.error_model import ErrorModel
-from ckis_ros.localization.sensors.places import BROAD, any_heading, found
-from ckis_ros.localization.settings import Settings
+from ckis_ros.localization.sensors.places import BROAD, any_heading, cover
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.numerics.jit import compiled
 from ckis_ros.numerics.matrices import times, whitener
+from ckis_ros.numerics.moments import wrapped
 
 
 class PoseFix(ErrorModel):
-    patience, witnesses = 2.0, 5
+    """Each axis that it holds makes a chance agreement ten times rarer."""
 
     def __init__(
         self, name: str, pose: Pose, axes: list[int], covariance: Floats, mount: Pose, stated: bool
     ) -> None:
         """`pose` is that of `mount`, a frame on the base. It holds on k `axes`, with `covariance` (k, k)."""
         self.input, self.scales = name, np.ones(len(axes))
+        self.noise_basis = "stated" if stated else "assumed"
         self.least_scale = 1.0 if stated else 0.02
         self._pose, self._axes, self._covariance, self._mount = pose, axes, covariance, mount
         self._whitener = _whitener(covariance, np.array(axes))
         self._placed = axes[:2] == [0, 1]
-        self.worth = PROVEN if len(axes) == 3 else 2.0  # Two whole poses that agree are enough.
+        self.chance_agreement = 0.1 ** len(axes)
         if not self._placed:
-            self.pivots = frozenset()
+            self.reference_points = frozenset()
 
     def tune(self, noise: SensorNoise, wander: float) -> None:
         super().tune(noise, wander)
@@ -45,13 +45,13 @@ class PoseFix(ErrorModel):
     def errors(self, states: Floats) -> Floats:
         return _errors(states, *self._pose, *self._mount, self._whitener)
 
-    def search(self, settings: Settings) -> Found | None:
+    def search(self, layout: StateLayout, region: tuple[float, ...]) -> Candidates | None:
         if not self._placed:
             return None
         covariance = self._covariance * (BROAD * self.scales.max()) ** 2
         if len(self._axes) == 3:
-            return found([(self._pose, covariance)], inverse(self._mount), settings)
-        return found(any_heading(self._pose[:2], covariance), inverse(self._mount), settings)
+            return cover([(self._pose, covariance)], inverse(self._mount), region)
+        return cover(any_heading(self._pose[:2], covariance), inverse(self._mount), region)
 
 
 @compiled
@@ -68,11 +68,10 @@ def _errors(
     states: Floats, x: float, y: float, yaw: float, ahead: float, left: float, turn: float, white: Floats
 ) -> Floats:
     errors = np.empty((len(states), 1, len(white)))
-    # One wrap for all the states keeps the errors smooth across them.
-    yaw += math.tau * math.floor((states[0, 2] + turn - yaw) / math.tau + 0.5)
     for i in range(len(states)):
         c, s = math.cos(states[i, 2]), math.sin(states[i, 2])
         dx, dy = states[i, 0] + c * ahead - s * left - x, states[i, 1] + s * ahead + c * left - y
+        dt = wrapped(states[i, 2] + turn - yaw)
         for k in range(len(white)):
-            errors[i, 0, k] = white[k, 0] * dx + white[k, 1] * dy + white[k, 2] * (states[i, 2] + turn - yaw)
+            errors[i, 0, k] = white[k, 0] * dx + white[k, 1] * dy + white[k, 2] * dt
     return errors

@@ -1,16 +1,16 @@
 """A radio's distance to an anchor."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from ckis_ros.localization.learning import SensorNoise
-from ckis_ros.localization.motion import Prior
-from ckis_ros.localization.sensors.base import Found, Guide
-from ckis_ros.localization.sensors.error_model import ErrorModel
-from ckis_ros.localization.sensors.places import any_heading, found, ring
-from ckis_ros.localization.settings import Extra, Settings
+from ckis_ros.localization.filter.layout import StateLayout
+from ckis_ros.localization.filter.mixture import Prior
+from ckis_ros.localization.sensors.base import Candidates, SensorNoise
+from ckis_ros.localization.sensors.error_model import Alternative, ErrorModel
+from ckis_ros.localization.sensors.places import any_heading, cover, ring
+from ckis_ros.localization.sensors.sigma_points import Matched
+from ckis_ros.localization.settings import Extra
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.numerics.jit import compiled
 
@@ -29,7 +29,7 @@ def radio_extras(name: str) -> tuple[Extra, Extra]:
 class Range(ErrorModel):
     scales = np.ones(1)
     kind = "range"  # Anchors outvote one that is blocked, even if each has a topic of its own.
-    patience, witnesses = 2.0, 8
+    chance_agreement = 0.25  # A wrong pose is often on some anchor's ring.
     _astray = False
 
     def __init__(
@@ -42,9 +42,10 @@ class Range(ErrorModel):
         sigma: float | None,
     ) -> None:
         """`anchor` is on the map, its z measured from the tag; `tag` is on the base. All are in metres."""
-        self.input, self.columns, self.pivots = name, columns, frozenset([anchor[:2]])
+        self.input, self.columns, self.reference_points = name, columns, frozenset([anchor[:2]])
         self._anchor, self._tag, self._distance = anchor, tag, distance
         self._unit = sigma or _UNSTATED
+        self.noise_basis = "stated" if sigma else "assumed"
         self.least_scale = 1.0 if sigma else _FINEST / _UNSTATED
 
     def tune(self, noise: SensorNoise, wander: float) -> None:
@@ -54,19 +55,19 @@ class Range(ErrorModel):
         self.tolerance = max(1.0, 3 * sigma)
         self.shared_error = ((0.4 * sigma) ** 2, (0.4 * sigma) ** 2, 0.0)  # Reflections depend on the place.
 
-    def guides(self, prior: Prior, thorough: bool) -> Sequence[Guide]:
+    def alternatives(self, prior: Prior, matched: Matched) -> list[Alternative]:
         """Wheels that spin for a while make every anchor an outlier, though no one step was a surprise."""
-        guides = super().guides(prior, thorough)
-        verdict = guides[0].verdict
-        if not self._astray or len(guides) > 1 or verdict is None or verdict.fit >= 0.5:
-            return guides
-        return [*guides, *self._jolted(prior, (0, 1, 2), _SLIP, _SLIP_SHARE)]
+        found = super().alternatives(prior, matched)
+        if self._astray:
+            rows = np.setdiff1d(np.flatnonzero(matched.fits < 0.5), found[0].rows)
+            found.append(self.after_leap(prior, rows, (0, 1, 2), _SLIP, _SLIP_SHARE))
+        return found
 
     def errors(self, states: Floats) -> Floats:
         scale, bias = self.columns
         return _errors(states, scale, bias, *self._anchor, *self._tag, self._distance, self._unit)
 
-    def search(self, settings: Settings) -> Found:
+    def search(self, layout: StateLayout, region: tuple[float, ...]) -> Candidates:
         sigma = math.hypot(self._unit * self.scales[0], _BIAS, _SCALE * self._distance)
         height = self._anchor[2]
         radius = math.sqrt(max(self._distance**2 - height**2, 0.0))
@@ -76,7 +77,7 @@ class Range(ErrorModel):
             for pose, covariance in ring(self._anchor[:2], radius, sigma)
             for place in any_heading(pose[:2], covariance[:2, :2])
         ]
-        return found(tags, (-self._tag[0], -self._tag[1], 0.0), settings)
+        return cover(tags, (-self._tag[0], -self._tag[1], 0.0), region)
 
 
 @compiled

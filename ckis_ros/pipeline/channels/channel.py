@@ -3,7 +3,9 @@
 from collections import deque
 
 from ckis_ros.errors import InputError
-from ckis_ros.localization.extras import ODOMETRY
+from ckis_ros.geometry.space import PLANE
+from ckis_ros.localization.filter.layout import StateLayout
+from ckis_ros.localization.motion.calibration import ODOMETRY
 from ckis_ros.localization.settings import Extra
 from ckis_ros.pipeline.channels.repeats import Reading, RepeatDetector
 from ckis_ros.pipeline.inputs.adapter import Adapter
@@ -110,9 +112,8 @@ class Channel:
 def share_extras(channels: list[Channel]) -> tuple[Extra, ...]:
     """The state's dimensions beyond the pose. Tells each adapter its columns."""
     extras = {extra.name: extra for channel in channels for extra in channel.adapter.extras}
+    layout = StateLayout(PLANE, tuple(extras.values()))
     for channel in channels:
-        channel.adapter.columns = tuple(
-            3 + list(extras).index(extra.name) for extra in channel.adapter.extras
-        )
+        channel.adapter.columns = layout.columns(channel.adapter.extras)
     only_lidars = all(channel.input.needs_map for channel in channels)
     return (*extras.values(), *(() if only_lidars else ODOMETRY))

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from ckis_ros.errors import InputError
-from ckis_ros.localization.sensors.lidar import Scan
+from ckis_ros.localization.motion.lidar_odometry import FEWEST_POINTS
+from ckis_ros.localization.sensors.lidar2d.scan import Scan
 from ckis_ros.numerics.arrays import Array, Floats
+from ckis_ros.numerics.bearings import diamond_angle
 from ckis_ros.numerics.jit import compiled, subroutine
 from ckis_ros.pipeline.inputs.adapter import Adapter, Context
 from ckis_ros.pipeline.spec import ParameterValues, Spec
@@ -17,8 +19,8 @@ BEARINGS = 720
 
 _FIELD_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
 
-# atan2 would take most of the time. Instead a direction is measured round the diamond |u| + |v| = 1, from 0
-# behind the sensor to 4. _EDGES holds where each bearing ends, and _FIRST the bearing at each of finer steps.
+# atan2 would take most of the time. _EDGES holds the `diamond_angle` at which each bearing ends, and _FIRST
+# the bearing at each of finer steps.
 _STEPS = 512
 _ANGLES = (np.arange(BEARINGS) + 0.5) * 2 * np.pi / BEARINGS - np.pi
 _U, _V = np.cos(_ANGLES), np.sin(_ANGLES)
@@ -52,11 +54,13 @@ class CloudAdapter(Adapter):
         return np.frombuffer(message.data, np.uint8)
 
     def convert(self, message: Any, context: Context) -> Scan:
-        mount = context.mount(message.header.frame_id)
+        mount = context.levelled_mount(message.header.frame_id)
         near, far = max(self.parameters.laser_min_range, 0.01), self.parameters.laser_max_range
         x, y, z = _coordinates(message)
         points = nearest_returns(x, y, z, mount, self._low, self._high, near, far if far > 0 else 1e4)
-        return Scan.from_points(points, (mount[0, 3], mount[1, 3]))
+        # A cloud that holds the floor, or anything else outside the band, is from a sensor that works.
+        working = len(points) < FEWEST_POINTS and 4 * int(np.count_nonzero(np.abs(x) > 0)) > len(x)
+        return Scan.from_points(points, (mount[0, 3], mount[1, 3]), obstructed=working)
 
 
 def _coordinates(message: Any) -> list[Array]:
@@ -121,7 +125,7 @@ def nearest_returns(
 @subroutine
 def _bearing(u: float, v: float) -> int:
     """The nearest of BEARINGS directions, counted from -π, to a vector that is finite and not zero."""
-    around = 2 + np.copysign(1 - u / (abs(u) + abs(v)), v)
+    around = diamond_angle(u, v)
     bearing = int(_FIRST[int(around * _STEPS)])
     bearing += int(around >= _EDGES[bearing])
     return bearing if bearing < BEARINGS else 0

@@ -10,6 +10,7 @@ from ckis_ros.pipeline.inputs.adapter import Adapter, Context, Move
 from ckis_ros.pipeline.spec import ParameterValues
 
 NO_FIX = -1  #: Of NavSatStatus. -2 means only that the driver has not set it.
+APPROXIMATED = 1  #: The type of a covariance that was worked out from the dilution of precision.
 MAX_DISTANCE = 100e3  #: Metres from the datum. There the map's plane is 800 m off the ground.
 MAX_VARIANCE = 1e12  #: Square metres. A larger one stands for "unknown".
 
@@ -60,7 +61,11 @@ class GnssAdapter(Adapter):
                 c * s * (nn - ee) + (c * c - s * s) * en,
                 s * s * ee - 2 * c * s * en + c * c * nn,
             )
-        return Fix(self.name, self.columns, position, covariance, (mount.item(0, 3), mount.item(1, 3)))
+        antenna, approximated = (
+            (mount.item(0, 3), mount.item(1, 3)),
+            message.position_covariance_type == APPROXIMATED,
+        )
+        return Fix(self.name, self.columns, position, covariance, antenna, approximated)
 
     def _mount(self, message: Any, context: Context) -> Floats:
         frame = message.header.frame_id

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from ckis_ros.errors import InputError
-from ckis_ros.geometry.se2 import IDENTITY
-from ckis_ros.localization.sensors.lidar import Scan
+from ckis_ros.localization.sensors.lidar2d.scan import Scan
 from ckis_ros.pipeline.inputs.adapter import Adapter, Context
 
 MAX_BEAMS = 100_000
-MAX_SWEEP = 0.5  #: Seconds. A longer sweep means that `time_increment` holds something else.
+MAX_DURATION = 0.5  #: Seconds. A longer scan means that `time_increment` holds something else.
+
+#: A beam with no return may read `range_max` plus noise, as in Gazebo. So the last of the range is left out:
+#: this share of it, and at most this many metres.
+_LAST_SHARE, _LAST_METRES = 0.05, 0.25
 
 
 class ScanAdapter(Adapter):
@@ -35,12 +38,12 @@ class ScanAdapter(Adapter):
             raise InputError(f"its angle_min is {start:g} and its angle_increment {step:g}")
         if not (far > 0.0 and far > near):
             raise InputError(f"its range_min is {near:g} and its range_max {far:g}")
-        mount = context.mount(message.header.frame_id)
+        mount = context.levelled_mount(message.header.frame_id)
         parameters = self.parameters
-        if parameters.laser_min_range > near:
-            near = parameters.laser_min_range
+        near, far = max(near, parameters.laser_min_range), far - min(_LAST_SHARE * far, _LAST_METRES)
         if 0.0 < parameters.laser_max_range < far:
             far = parameters.laser_max_range
         duration = message.time_increment * (len(ranges) - 1)
-        sweep = context.motion(duration) if 1e-3 < abs(duration) <= MAX_SWEEP else IDENTITY
-        return Scan.from_ranges(ranges, start, step, near, far, mount, sweep)
+        if not 1e-3 < abs(duration) <= MAX_DURATION:
+            return Scan.from_ranges(ranges, start, step, near, far, mount)
+        return Scan.from_ranges(ranges, start, step, near, far, mount, duration, context.motion(duration))

@@ -1,13 +1,13 @@
 """From one timely message to its result: convert, update, and ask the gate. Stamps are nanoseconds."""
 
-import math
 from collections.abc import Hashable
 from time import thread_time_ns
 from typing import Any, NamedTuple
 
 from ckis_ros.errors import InputError
+from ckis_ros.geometry import rigid
 from ckis_ros.geometry.rigid import Rigid
-from ckis_ros.localization.sensors.lidar import Scan
+from ckis_ros.localization.sensors.lidar2d.scan import Scan
 from ckis_ros.pipeline.channels.channel import Channel
 from ckis_ros.pipeline.channels.context import MissingMountError, RobotContext
 from ckis_ros.pipeline.channels.repeats import Reading
@@ -85,10 +85,10 @@ class MeasurementProcessor:
             self._first_update = stamp
 
         inputs = Inputs.ALIVE
-        told_something = estimate.posterior is None or not math.isnan(estimate.fit)
-        if reading is Reading.OUTDATED or (
-            told_something and not channel.lack and not _is_blank(measurement)
-        ):
+        if estimate.fault:
+            channel.lack = f"usable messages on {channel.label}: {estimate.fault}"
+        told_something = estimate.usable and (estimate.posterior is not None or not _is_blank(measurement))
+        if reading is Reading.OUTDATED or (told_something and not channel.lack):
             self.usable += 1
             channel.mark_alive(entry.source, stamp, self._clock.now, reading)
         elif not self.is_fed(stamp):
@@ -104,11 +104,13 @@ class MeasurementProcessor:
             output.pose,
             output.map_to_odom,
             odom,
-            measurement,
+            estimate.measurement,
             fresh,
             self._clock.epoch,
             (thread_time_ns() - began) / 1000,
-            sightings=() if measurement is None else channel.adapter.sightings,
+            rigid.from_planar(estimate.motion),
+            () if measurement is None else channel.adapter.sightings,
+            estimate.confidence,
         )
         self.results.append(result)
         if is_newest:

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from ckis_ros.geometry import rigid
 from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.estimate import Estimate
@@ -48,6 +47,7 @@ class RewindBuffer:
         self.newest = -1  #: The stamp of the latest update.
         self.estimate: Estimate | None = None  #: At `newest`.
         self._localizer, self._waypoints = localizer, waypoints
+        self._flatten = localizer.layout.space.from_rigid
         self._sealed = -1  # Anything earlier precedes a command.
         self._forgotten = -1  # Anything earlier has no snapshot to go back to.
         self._steps: deque[_Step] = deque()  # By ascending stamp.
@@ -102,9 +102,9 @@ class RewindBuffer:
         try:
             if self._waypoints and (since := max(previous, self._sealed)) >= 0:
                 for waypoint in self._waypoints.between(since, update.stamp):
-                    localizer.update(waypoint.stamp / SECOND, _flatten(waypoint.odom), None, "")
+                    localizer.update(waypoint.stamp / SECOND, self._flatten(waypoint.odom), None, "")
             estimate = localizer.update(
-                update.stamp / SECOND, _flatten(update.odom), update.measurement, update.source
+                update.stamp / SECOND, self._flatten(update.odom), update.measurement, update.source
             )
         except Exception as error:
             localizer.rewind(snapshot)
@@ -120,7 +120,7 @@ class RewindBuffer:
 
     def set_pose(self, pose: Pose, covariance: Floats, odom: Rigid | None) -> None:
         """As `Localizer.set_pose`."""
-        self._localizer.set_pose(pose, covariance, odom and _flatten(odom))
+        self._localizer.set_pose(pose, covariance, odom and self._flatten(odom))
         self.seal()
 
     def seal(self, stamp: int = -1) -> None:
@@ -135,8 +135,3 @@ class RewindBuffer:
         self._steps.clear()
         self.newest = self._sealed = self._forgotten = -1
         self._localizer.restart_clock()
-
-
-def _flatten(odom: Rigid) -> Pose:
-    """Odometry as the Localizer takes it."""
-    return rigid.planar(odom)

@@ -171,6 +171,7 @@ class Parameters(ParameterValues):
             quantile_levels=self.quantile_levels,
             omnidirectional="omni" in self.robot_model_type.lower(),
             alphas=tuple(self[f"alpha{i}"] for i in range(1, 6)),
+            max_position_sigma=self.max_position_sigma,
             auto_relocalize=self.auto_relocalize,
             search_region=self.search_region,
             extras=extras,

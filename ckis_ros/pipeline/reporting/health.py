@@ -65,7 +65,7 @@ class Health:
         expected = [
             channel
             for channel in self._channels
-            if not channel.input.optional or (channel.heard and initializer.maps.field)
+            if not channel.input.optional or (channel.heard and initializer.maps.model)
         ]
         missing = []
         if any(initializer.lacks_map(channel.input.needs_map) for channel in expected):

@@ -80,7 +80,7 @@ class Initializer:
         self.gate.configure(parameters)
 
     def lacks_map(self, needs_map: bool) -> bool:
-        return needs_map and (self.maps.field is None or self._map_is_stale)
+        return needs_map and (self.maps.model is None or self._map_is_stale)
 
     def lacks_pose(self) -> bool:
         return self._demands_pose and not self.told
@@ -115,8 +115,8 @@ class Initializer:
 
     def collect_map(self) -> None:
         """Put a newly prepared map to use."""
-        if field := self.maps.collect():
-            self.localizer.set_map(field)
+        if model := self.maps.collect():
+            self.localizer.set_map(model)
             self.history.seal()
         if not self.maps.job:
             self._map_is_stale = False
@@ -126,7 +126,7 @@ class Initializer:
     def give(self, given: GivenPose) -> None:
         """Take the user's pose. One that follows a new map waits for it: it means nothing on the old one."""
         self._given, self._resumed, self.told = given, None, True
-        self._deferred = self.maps.job is not None and self.maps.field is not None
+        self._deferred = self.maps.job is not None and self.maps.model is not None
         if not self._deferred:
             self.history.set_pose(given.pose, given.covariance, given.odom)
             self.history.seal(given.stamp or -1)

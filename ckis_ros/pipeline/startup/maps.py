@@ -9,8 +9,8 @@ import numpy as np
 from ckis_ros.errors import InputError
 from ckis_ros.files.maps import check_geometry, read_map
 from ckis_ros.geometry import rigid
-from ckis_ros.localization.maps.distance_field import MapField
 from ckis_ros.localization.maps.occupancy import OccupancyMap
+from ckis_ros.localization.sensors.lidar2d.model import LidarModel
 from ckis_ros.pipeline.inputs.adapter import Adapter
 from ckis_ros.pipeline.reporting.drops import DropLog
 
@@ -49,15 +49,17 @@ class MapKeeper:
     ) -> None:
         """`users` are the adapters that need a map, and `required` says whether any is not optional."""
         self.required = required
-        self.field: MapField | None = None  #: The map in use.
+        self.model: LidarModel | None = None  #: The map in use.
         self.key = ""  #: Its `map_key`.
         self.problem = ""  #: Why the last map was refused.
-        self.job: Future[tuple[str, MapField | None]] | None = None  #: The newest map, until it is collected.
+        self.job: Future[tuple[str, LidarModel | None]] | None = (
+            None  #: The newest map, until it is collected.
+        )
         self._users, self._background, self._drops = users, background, drops
 
     @property
     def lacking(self) -> bool:
-        return self.required and self.field is None
+        return self.required and self.model is None
 
     def submit(self, source: OccupancyMap | str) -> None:
         """Start preparing a map, or a map file. It replaces any that is still being prepared."""
@@ -70,20 +72,20 @@ class MapKeeper:
             self.job = Future()
             self.job.set_result(prepared)
 
-    def collect(self) -> MapField | None:
+    def collect(self) -> LidarModel | None:
         """The new map, once, when it is ready. None too if it was refused or is the one in use."""
         if self.job is None or not self.job.done():
             return None
         job, self.job = self.job, None
         try:
-            key, field = job.result()
+            key, model = job.result()
         except InputError as error:
             self.refuse(str(error))
             return None
-        if field is None:
+        if model is None:
             return None
-        self.field, self.key, self.problem = field, key, ""
-        grid = field.grid
+        self.model, self.key, self.problem = model, key, ""
+        grid = model.grid
         rows, columns = grid.cells.shape
         self._drops.log.info(f"Using a map of {columns} × {rows} cells of {grid.resolution:g} m")
         if abs(grid.origin[2]) > 1e-6:
@@ -91,7 +93,7 @@ class MapKeeper:
                 f"The map's origin is rotated by {grid.origin[2]:.3f} rad. Localization honours that, "
                 "but Nav2's costmaps may ignore the yaw"
             )
-        return field
+        return model
 
     def refuse(self, why: str) -> None:
         self.problem = why
@@ -101,14 +103,14 @@ class MapKeeper:
 
 def _prepare(
     source: OccupancyMap | str, current_key: str, users: list[Adapter], drops: DropLog
-) -> tuple[str, MapField | None]:
+) -> tuple[str, LidarModel | None]:
     grid = read_map(source, drops.warn) if isinstance(source, str) else source
     check_geometry(grid.cells.shape[1], grid.cells.shape[0], grid.resolution, "the map")
     for adapter in users:
         adapter.warm_up()
     try:
         key = map_key(grid)
-        return key, None if key == current_key else MapField(grid)
+        return key, None if key == current_key else LidarModel(grid)
     except MemoryError:
         rows, columns = grid.cells.shape
         raise InputError(

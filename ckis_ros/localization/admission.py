@@ -1,0 +1,70 @@
+"""How the places that a search has found get their mass from `elsewhere`."""
+
+import math
+
+import numpy as np
+
+from ckis_ros.localization.belief import Belief
+from ckis_ros.localization.filter.compression import Compressed
+from ckis_ros.localization.sensors.base import Approximation, Candidates, Measurement
+from ckis_ros.localization.trust.masses import Standing
+from ckis_ros.localization.trust.monitor import TrustMonitor
+from ckis_ros.localization.trust.phase import Phase
+from ckis_ros.localization.trust.policy import POLICY
+
+_SAME_METRES = 0.4  # A place this near a hypothesis is that hypothesis, found again.
+
+
+def admit(
+    known: Belief | None,
+    trust: TrustMonitor,
+    candidates: Candidates,
+    approximation: Approximation,
+    places: Compressed,
+    measurement: Measurement,
+) -> Belief:
+    """The known hypotheses, and the `places` that the present measurement has made of the candidates.
+
+    A place gets the mass of `elsewhere`, times its share of all that was searched, times its likelihood ratio.
+    """
+    prior, rows = approximation.proposal.prior, approximation.proposal.guides.rows
+    elsewhere = trust.elsewhere if known else 0.0
+    if known and not trust.covered and trust.phase is not Phase.TRUSTED and not known.standing.tracked.all():
+        # The last search left out places as good as those that it kept, so what became of them shows nothing.
+        known = known.select(np.flatnonzero(known.standing.tracked)) if known.standing.tracked.any() else None
+        elsewhere = max(elsewhere, 0.0) if known else 0.0
+
+    if candidates.handicaps is None or approximation.view_ratios is None:
+        evidence = places.log_evidence + prior.log_shares[rows]
+        log_masses = elsewhere - POLICY.outside_cover + evidence - np.logaddexp.reduce(evidence)
+        views = np.zeros(len(rows))
+    else:
+        views = np.minimum(approximation.view_ratios + approximation.slack, approximation.view_ratios.max())
+        odds = measurement.sharpness * (
+            views - candidates.handicaps[prior.parents[rows]] - candidates.baseline
+        )
+        log_masses = elsewhere + odds
+        if known:
+            leader = measurement.sharpness * (known.standing.views.item(0) - candidates.baseline)
+            log_masses -= max(leader, 0.0)
+            fresh = min(trust.unsearched / POLICY.search_metres, 1.0)
+            # Searches from much the same spot see much the same, and must not be counted twice.
+            counted = (1 - fresh) * trust.search_odds
+            elsewhere -= max(leader - counted, 0.0)
+            trust.search_odds = max(leader, counted)
+            log_masses[known.are_near(places.mixture.means, _SAME_METRES).any(axis=1)] += math.log(
+                fresh + 1e-9
+            )
+            if trust.pinned:
+                log_masses[known.are_near(places.mixture.means, POLICY.nearby_metres)[:, 0]] = -math.inf
+        if not known or log_masses.max() > 0:
+            trust.search_odds = float(odds.max())
+        trust.unsearched, trust.viewed = 0.0, True
+
+    if known:
+        belief = known.joined(places.mixture, log_masses, views)
+    else:
+        belief = Belief(places.mixture, Standing(log_masses, views, np.zeros(len(views), bool)))
+    total = float(np.logaddexp.reduce(belief.standing.log_masses))
+    trust.elsewhere, trust.covered = max(elsewhere - total, -POLICY.certain), candidates.complete
+    return Belief(belief.mixture, belief.standing._replace(log_masses=belief.standing.log_masses - total))

@@ -1,0 +1,78 @@
+"""What the filter asks of a source of motion."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from ckis_ros.geometry.se2 import Pose
+from ckis_ros.localization.filter.mixture import Mixture, Prior
+from ckis_ros.numerics.arrays import Floats
+
+# Motion noise is a mixture of Gaussians. Plain wide noise would let repeating shelves drag the pose along, and
+# plain narrow noise loses the robot at the first slip. No tail adds much more variance than the usual case.
+USUAL, ROUGH, FAULTY, GUESSED = range(4)
+NOISE_SHARES = np.array([0.948, 0.05, 0.002])
+#: With a fourth, for a pose or a step that was guessed and not measured.
+GUESS_SHARES = np.array([0.9, 0.048, 0.002, 0.05])
+_GUESS = np.diag([0.6, 0.6, 0.35]) ** 2
+
+
+class NoiseScales(NamedTuple):
+    """Learned factors on the variances of process noise."""
+
+    travel: float = 1.0
+    yaw: float = 1.0
+    wander: float = 1.0  #: Of the sensors' extras that have a memory.
+    revision: float = 1.0  #: The factor by which `wander` has changed since the hypotheses were made.
+
+
+class Step(NamedTuple):
+    """One account of how the base moved, in the frame of the base where it started."""
+
+    delta: Pose
+    noises: Floats  #: (3, dof, dof): the covariances of its usual, rough and faulty noise.
+    log_share: float = 0.0  #: How far it is believed, where there is another.
+
+    def with_guess(self) -> "Step":
+        return self._replace(noises=np.concatenate([self.noises, self.noises[FAULTY:] + _GUESS]))
+
+
+class Control(NamedTuple):
+    """The motion from one update to the next."""
+
+    steps: tuple[Step, ...]  #: The likeliest first.
+    seconds: float
+    #: The log odds that the robot was carried away meanwhile, so that no step holds.
+    carried: float = -np.inf
+    guessed: bool = False  #: Whether the steps may be further off than their noises say.
+    by_wheels: bool = False  #: Whether they are the wheels' alone, so that their calibration applies.
+    #: The share of the distance that may be wrong the same way at every step.
+    scale_error: float = 0.0
+    fault: str = ""  #: Why the reading is no view of the world, if it isn't.
+
+
+class Odometer(Protocol):
+    """A motion source's state. It is never changed in place, so that a snapshot can share it."""
+
+    @property
+    def pose(self) -> Pose:
+        """The base in the source's own frame, in which it moves smoothly and drifts."""
+
+    @property
+    def velocity(self) -> Pose | None:
+        """In the base's frame, if it is known."""
+
+
+class MotionSource(Protocol):
+    """Follows the base from update to update, and moves hypotheses likewise."""
+
+    def advance(
+        self, odometer: Any, stamp: float, odom: Pose | None, view: Any, source: str, scales: NoiseScales
+    ) -> tuple[Control, Odometer]:
+        """Take in odometry, if the robot has any, and the `view` of a reading that shows the surroundings."""
+
+    def reckon(self, delta: Pose, seconds: float) -> Control:
+        """The control for a move of which only the end is known."""
+
+    def predict(self, mixture: Mixture, control: Control, scales: NoiseScales) -> Prior:
+        """Each hypothesis after each of the control's steps."""

@@ -1,0 +1,208 @@
+"""Moves hypotheses in the plane."""
+
+import math
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from ckis_ros.geometry.se2 import Pose
+from ckis_ros.localization.filter.layout import StateLayout
+from ckis_ros.localization.filter.mixture import Mixture, Prior
+from ckis_ros.localization.motion.base import GUESS_SHARES, NOISE_SHARES, Control, NoiseScales, Step
+from ckis_ros.localization.motion.calibration import ODOMETRY, ODOMETRY_COLUMNS, propagate_calibration
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.jit import compiled, subroutine
+from ckis_ros.numerics.matrices import assign
+from ckis_ros.numerics.moments import add_scatter, major_axis
+
+SMALL_WHEELS = 1.0  #: m/s. Faster vehicles are wider, and veer less in a metre.
+
+
+class Linearised(NamedTuple):
+    """The first hypothesis's step, as a linear one."""
+
+    jacobian: Floats  #: (d, d)
+    renewed: Floats  #: (d,): the variance that each extra gained as it decayed.
+
+
+class Predictor:
+    """Particles move exactly. The part of a covariance that they don't carry moves linearly."""
+
+    def __init__(self, layout: StateLayout) -> None:
+        self._drifts = np.array([extra.drift for extra in layout.extras], np.float64)
+        self._decay = np.array(
+            [(1 / one.memory, one.mean, one.sigma**2) for one in layout.extras], np.float64
+        )
+        self.calibrates = layout.extras[-ODOMETRY_COLUMNS:] == ODOMETRY
+
+    def predict(self, mixture: Mixture, control: Control, scales: NoiseScales) -> Prior:
+        if len(control.steps) == 1:
+            return self._predict(mixture, control.steps[0], control, scales)
+        return reduce(
+            Prior.followed_by, [self._predict(mixture, step, control, scales) for step in control.steps]
+        )
+
+    def linearise(self, mixture: Mixture, control: Control, scales: NoiseScales) -> Linearised:
+        """Only for a state that holds odometry's calibration."""
+        first = Mixture(
+            mixture.means[:1], np.ones(1), np.arange(2), mixture.means[:1], mixture.covariances[:1]
+        )
+        return self._calibrated(first, control.steps[0], control, scales)[1]
+
+    def _predict(self, mixture: Mixture, step: Step, control: Control, scales: NoiseScales) -> Prior:
+        if control.guessed:
+            step = step.with_guess()
+        if self.calibrates:
+            return self._calibrated(mixture, step, control, scales)[0]
+        shares, deltas = GUESS_SHARES if control.guessed else NOISE_SHARES, np.array([step.delta])
+        return _move(
+            mixture,
+            deltas,
+            step.noises,
+            shares,
+            step.log_share,
+            self._drifts,
+            control.seconds,
+            control.scale_error,
+        )
+
+    def _calibrated(
+        self, mixture: Mixture, step: Step, control: Control, scales: NoiseScales
+    ) -> tuple[Prior, Linearised]:
+        delta, seconds, applies = step.delta, control.seconds, float(control.by_wheels)
+        rolled = applies * math.copysign(min(abs(delta[0]), SMALL_WHEELS * seconds), delta[0])
+        deltas = _corrected(mixture.means, delta, rolled, applies)
+        shares = NOISE_SHARES if len(step.noises) == len(NOISE_SHARES) else GUESS_SHARES
+        scale_error = 0.0 if applies else control.scale_error
+        prior = _move(
+            mixture, deltas, step.noises, shares, step.log_share, self._drifts, seconds, scale_error
+        )
+        linear = _propagate(
+            prior.mixture, mixture.means, applies, applies * delta[2], rolled, seconds, self._decay, scales
+        )
+        return prior, linear
+
+
+@compiled
+def _corrected(means: Floats, delta: Pose, rolled: float, applies: float) -> Floats:
+    """The step (h, 3) that each hypothesis takes the wheels to mean."""
+    deltas, first = np.empty((len(means), 3)), means.shape[1] - ODOMETRY_COLUMNS
+    for row in range(len(means)):
+        scale, crab = 1 + applies * means[row, first], applies * means[row, first + 3]
+        extra_turn = applies * means[row, first + 1] * delta[2] + means[row, first + 2] * rolled
+        c, s = scale * math.cos(crab + extra_turn / 2), scale * math.sin(crab + extra_turn / 2)
+        deltas[row, 0], deltas[row, 1] = c * delta[0] - s * delta[1], s * delta[0] + c * delta[1]
+        deltas[row, 2] = delta[2] + extra_turn
+    return deltas
+
+
+@compiled
+def _propagate(
+    moved: Mixture,
+    old_means: Floats,
+    applies: float,
+    turn: float,
+    rolled: float,
+    seconds: float,
+    decay: Floats,
+    scales: NoiseScales,
+) -> Linearised:
+    """Finish `moved`, in place, for the doubt about the calibration and the extras' decay."""
+    travel = np.empty(2)
+    for row in range(len(old_means) - 1, -1, -1):
+        for a in range(2):
+            travel[a] = moved.means[row, a] - old_means[row, a]
+        points = moved.points[moved.starts[row] : moved.starts[row + 1]]
+        covariance, jacobian, renewed = propagate_calibration(
+            points,
+            moved.means[row],
+            moved.covariances[row],
+            travel,
+            applies,
+            turn,
+            rolled,
+            seconds,
+            decay,
+            scales.wander,
+            scales.revision,
+        )
+        assign(moved.covariances[row], covariance)
+    return Linearised(jacobian, renewed)
+
+
+@compiled
+def _move(
+    mixture: Mixture,
+    deltas: Floats,
+    noises: Floats,
+    shares: Floats,
+    log_share: float,
+    drifts: Floats,
+    seconds: float,
+    scale_error: float,
+) -> Prior:
+    """`deltas` holds a step for each hypothesis, or one for all."""
+    count, size = mixture.means.shape
+    points, means = np.empty(mixture.points.shape), np.zeros((count, size))
+    covariances, turned = np.empty((count, size, size)), np.empty((count, len(noises), 3, 3))
+    log_shares = np.empty(count)
+    for row in range(count):
+        delta, first, end = deltas[row % len(deltas)], mixture.starts[row], mixture.starts[row + 1]
+        for j in range(first, end):
+            c, s = math.cos(mixture.points[j, 2]), math.sin(mixture.points[j, 2])
+            for a in range(size):
+                points[j, a] = mixture.points[j, a]
+            points[j, 0] += c * delta[0] - s * delta[1]
+            points[j, 1] += s * delta[0] + c * delta[1]
+            points[j, 2] += delta[2]
+            for a in range(size):
+                means[row, a] += mixture.weights[j] * points[j, a]
+
+        c, s = math.cos(mixture.means[row, 2]), math.sin(mixture.means[row, 2])
+        east, north = c * delta[0] - s * delta[1], s * delta[0] + c * delta[1]
+        covariance, weights = covariances[row], mixture.weights[first:end]
+        assign(covariance, mixture.covariances[row])
+        add_scatter(covariance, mixture.points[first:end], weights, mixture.means[row], -1.0)
+        for a in range(size):
+            covariance[0, a] -= north * covariance[2, a]
+            covariance[1, a] += east * covariance[2, a]
+        for a in range(size):
+            covariance[a, 0] -= north * covariance[a, 2]
+            covariance[a, 1] += east * covariance[a, 2]
+        add_scatter(covariance, points[first:end], weights, means[row], 1.0)
+        for a in range(3, size):
+            covariance[a, a] += drifts[a - 3] ** 2 * seconds
+        _add_scale_error(covariance, east, north, scale_error)
+        for k in range(len(noises)):
+            turn_covariance(noises[k], c, s, turned[row, k])
+        log_shares[row] = log_share
+    moved = Mixture(points, mixture.weights, mixture.starts, means, covariances)
+    return Prior(moved, turned, shares, np.arange(count), log_shares)
+
+
+@subroutine
+def turn_covariance(matrix: Floats, c: float, s: float, turned: Floats) -> None:
+    """Fill `turned` with a (3, 3) covariance or information, rotated by the angle of that cosine and sine."""
+    xx, xy, yy, xt, yt = matrix[0, 0], matrix[0, 1], matrix[1, 1], matrix[0, 2], matrix[1, 2]
+    turned[0, 0] = c * c * xx - 2 * c * s * xy + s * s * yy
+    turned[1, 1] = s * s * xx + 2 * c * s * xy + c * c * yy
+    turned[0, 1] = turned[1, 0] = c * s * (xx - yy) + (c * c - s * s) * xy
+    turned[0, 2] = turned[2, 0] = c * xt - s * yt
+    turned[1, 2] = turned[2, 1] = s * xt + c * yt
+    turned[2, 2] = matrix[2, 2]
+
+
+@subroutine
+def _add_scale_error(covariance: Floats, east: float, north: float, scale_error: float) -> None:
+    """Where no sensor has been correcting a direction, its error grows with distance, not with its root."""
+    middle = (covariance[0, 0] + covariance[1, 1]) / 2
+    half_gap = math.hypot((covariance[0, 0] - covariance[1, 1]) / 2, covariance[0, 1])
+    excess = math.sqrt(middle + half_gap) - math.sqrt(max(middle - half_gap, 0.0))
+    angle = major_axis(covariance)
+    c, s = math.cos(angle), math.sin(angle)
+    variance = 2 * excess * scale_error * abs(c * east + s * north)
+    covariance[0, 0] += variance * c * c
+    covariance[0, 1] += variance * c * s
+    covariance[1, 0] += variance * c * s
+    covariance[1, 1] += variance * s * s

@@ -1,0 +1,1 @@
+"""A planar lidar against an occupancy map."""
