@@ -46,7 +46,8 @@ def test_a_point_scores_best_at_the_centre_of_its_cell(origin):
         [compose(origin, (23.5 * 0.05 - 2 + short, 11.5 * 0.05, 0.0)) for short in (0, 0.08, -0.04)]
     )
     values = log_likelihoods(field.table, field.geometry, np.float32([[2], [0], [1]]), 1.0, poses)
-    np.testing.assert_allclose(values, [log_likelihood.py_func(score) for score in (1, 1 / 2, 4 / 5)], atol=1e-3)
+    exact = [log_likelihood.py_func(score) for score in (1, 1 / 2, 4 / 5)]
+    np.testing.assert_allclose(values, exact, atol=1e-3)
     places = transform(origin, np.array([[6.5, 5.5], [7.5, 5.5], [-50, 5.5]]) * 0.05)
     assert field.is_free(places).tolist() == [True, False, False]
 
