@@ -2,7 +2,8 @@
 
 One says how much likelier a scan's counts are at the right pose than at a wrong one. The other says how much
 likelier a change between two scans is after a kidnapping than without. Both are fitted by maximum likelihood,
-on random floors with seeds below 1000 and on the recordings in CKIS_DATA. It measures nothing, so it has no page.
+on random floors with seeds below 1000 and on the recordings in CKIS_DATA. It measures nothing, so it has no
+page.
 """
 
 import math
@@ -258,16 +259,21 @@ def write(data: list[Trial], same: Floats, carried: Floats) -> None:
         return "(" + ", ".join(f"{value + 0.0:.2f}" for value in values) + ")"
 
     rows = "".join(f"    {row(regime)},\n" for regime in weights)
-    Path(fitted.__file__).write_text(
-        '"""Numbers that were fitted to data. Written by `python -m benchmarks.lidar.fit_trust`."""\n\n'
-        f"#: For `motion.continuity`, from {len(same):,} pairs of successive scans and {len(carried):,} kidnappings.\n"
-        f"CONTINUITY_WEIGHTS = {row(fit_continuity(same, carried))}\n\n"
-        f"#: For `sensors.lidar2d.rays`, from {len(data):,} searches: each regime's log share, and its nats for a\n"
-        "#: scan whose points are all in one class.\n"
-        f"REGIME_LOG_SHARES = {row(log_shares)}\nREGIME_WEIGHTS = (\n{rows})\n\n"
-        "#: A place that a search finds has log odds of sharpness x (ratio - penalty - slope x chance level).\n"
-        f"SEARCH_SHARPNESS, SEARCH_PENALTY, CHANCE_SLOPE = {row(fit_search(data, log_shares, weights))[1:-1]}\n"
-    )
+    Path(fitted.__file__).write_text(f'''\
+"""Numbers that were fitted to data. Written by `python -m benchmarks.lidar.fit_trust`."""
+
+#: For `motion.continuity`, from {len(same):,} pairs of successive scans and {len(carried):,} kidnappings.
+CONTINUITY_WEIGHTS = {row(fit_continuity(same, carried))}
+
+#: For `sensors.lidar2d.rays`, from {len(data):,} searches: each regime's log share, and its nats for a
+#: scan whose points are all in one class.
+REGIME_LOG_SHARES = {row(log_shares)}
+REGIME_WEIGHTS = (
+{rows})
+
+#: A place that a search finds has log odds of sharpness x (ratio - penalty - slope x chance level).
+SEARCH_SHARPNESS, SEARCH_PENALTY, CHANCE_SLOPE = {row(fit_search(data, log_shares, weights))[1:-1]}
+''')
 
 
 if __name__ == "__main__":

@@ -25,7 +25,8 @@ def admit(
 ) -> Belief:
     """The known hypotheses, and the `places` that the present measurement has made of the candidates.
 
-    A place gets the mass of `elsewhere`, times its share of all that was searched, times its likelihood ratio.
+    A place gets the mass of `elsewhere`, times its share of all that was searched, times its likelihood
+    ratio.
     """
     prior, rows = approximation.proposal.prior, approximation.proposal.guides.rows
     elsewhere = trust.elsewhere if known else 0.0

@@ -62,7 +62,7 @@ class Belief(NamedTuple):
     def assess(
         self, trust: TrustMonitor, is_angle: Array, may_search: bool, widest: float, shared: float
     ) -> Assessment:
-        """`widest` is `max_position_sigma`, and `shared` the position's variance that is added when published."""
+        """`widest` is `max_position_sigma`; `shared` is the position variance that publishing adds."""
         mixture, log_masses, tracked = self.mixture, self.standing.log_masses, self.standing.tracked
         anywhere = leader = 1 / (1 + math.exp(trust.elsewhere))
         place, track = _ALL, anywhere * tracked.item(0)
@@ -91,7 +91,7 @@ class Belief(NamedTuple):
         return np.asarray(near & (np.cos(offsets[..., YAW]) > math.cos(POLICY.nearby_radians)))
 
     def within(self, region: tuple[float, ...], moved: float) -> "Belief":
-        """Those that may have been in a search region when the robot was `moved` metres away. All, if none may."""
+        """Those that may have been in a search region `moved` metres ago. All, if none may."""
         positions = self.mixture.means[:, :2]
         reach = moved + 3 * np.sqrt(self.mixture.covariances[:, (0, 1), (0, 1)])
         inside = ((positions + reach >= region[:2]) & (positions - reach <= region[2:4])).all(axis=1)

@@ -23,7 +23,7 @@ class GivenPose(NamedTuple):
 
 @dataclass
 class State:
-    """Fields are replaced, never changed in place, so that a copy is cheap. The trust monitor is copied too."""
+    """Fields are replaced, never changed in place, so a copy is cheap. The trust monitor is copied too."""
 
     belief: Belief | None = None
     trust: TrustMonitor = field(default_factory=TrustMonitor)

@@ -94,7 +94,7 @@ def _truncate(log_weights: Floats) -> None:
 def _with_extras(
     states: Floats, kept: Floats, weights: Floats, pose_mean: Floats, pose_covariance: Floats, exact: bool
 ) -> tuple[Floats, Floats]:
-    """The whole state's mean and covariance. If `exact`, they are the proposal's, and `kept` takes them on."""
+    """The state's mean and covariance. If `exact`, they are the proposal's, and `kept` takes them on."""
     dof, equal = len(pose_mean), np.empty(len(states))
     for i in range(len(states)):
         equal[i] = 1 / len(states)

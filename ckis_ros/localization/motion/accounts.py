@@ -15,7 +15,8 @@ from ckis_ros.numerics.matrices import invert_3x3
 #: Velocity is a random walk, with these variances a second along x, along y and in yaw.
 _ACCELERATION = np.array([0.35**2, 0.25**2, 0.8**2])
 _ABRUPT = 9.0  # The factor on those variances when the robot brakes hard or swerves.
-#: Real wheels are rougher from scan to scan than over a metre, since stamps jitter. Factors on their variances.
+#: Real wheels are rougher from scan to scan than over a metre, since stamps jitter. Factors on their
+#: variances.
 _WHEEL_ROUGHNESS = np.array([3.0, 12.0, 12.0])
 _NUDGE = np.array([0.002**2, 0.002**2, 0.001**2])  # Variances of a motion that no wheel feels.
 _ROLLING = np.array([0.015**2, 0.01**2, 0.012**2])  # More, once they turn at all: slow ones are the roughest.

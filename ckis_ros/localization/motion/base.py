@@ -8,8 +8,9 @@ from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.filter.mixture import Mixture, Prior
 from ckis_ros.numerics.arrays import Floats
 
-# Motion noise is a mixture of Gaussians. Plain wide noise would let repeating shelves drag the pose along, and
-# plain narrow noise loses the robot at the first slip. No tail adds much more variance than the usual case.
+# Motion noise is a mixture of Gaussians. Plain wide noise would let repeating shelves drag the pose along,
+# and plain narrow noise loses the robot at the first slip. No tail adds much more variance than the usual
+# case.
 USUAL, ROUGH, FAULTY, GUESSED = range(4)
 NOISE_SHARES = np.array([0.948, 0.05, 0.002])
 #: With a fourth, for a pose or a step that was guessed and not measured.

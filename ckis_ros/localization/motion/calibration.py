@@ -13,7 +13,8 @@ from ckis_ros.numerics.moments import regression
 #: Odometry's steady errors. A sensor that is weaker than a lidar must be averaged over many metres, and then
 #: they matter. If they are in the state, they are its last columns.
 ODOMETRY = (
-    # In a small arena a radio's scale can stand in for this one. With no memory, the two would drift together.
+    # In a small arena a radio's scale can stand in for this one. With no memory, the two would drift
+    # together.
     Extra("odometry_scale", 0.0, 0.02, memory=200.0),
     Extra("odometry_turn_scale", 0.0, 0.03, drift=1e-4),
     Extra("odometry_veer", 0.0, 0.015, drift=2e-5),  # Radians per metre.

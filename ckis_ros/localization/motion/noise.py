@@ -42,7 +42,7 @@ class ProcessNoise(NamedTuple):
         worths: tuple[float, float, float],
         least_wander: float,
     ) -> "ProcessNoise":
-        """Learn from the prior's first row becoming `row`. That counts for `worths`, 0 to 1, for each scale."""
+        """Learn from the prior's first row becoming `row`. It counts for `worths`, 0 to 1, by scale."""
         size = posterior.means.shape[1]
         slopes, scores = _differentiate(
             np.zeros((3, size + 1, size)) if self.slopes is None else self.slopes,

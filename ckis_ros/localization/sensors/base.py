@@ -37,8 +37,9 @@ class Approximation(NamedTuple):
 
     proposal: Proposal
     fits: Floats  #: (q,), from 0 to 1, as published.
-    #: (q,): log p(reading | here) - log p(reading | elsewhere), from a sensor whose readings repeat themselves
-    #: until the robot moves. Without them, readings are independent, and `proposal.log_evidence` compares places.
+    #: (q,): log p(reading | here) - log p(reading | elsewhere), from a sensor whose readings repeat
+    #: themselves until the robot moves. Without them, readings are independent, and `proposal.log_evidence`
+    #: compares places.
     view_ratios: Floats | None = None
     agreements: Floats | None = (
         None  #: (q,): the chance that it doesn't contradict the pose; by default `fits`.
@@ -63,8 +64,8 @@ class Candidates(NamedTuple):
 
     poses: Floats  #: (h, dof)
     covariances: Floats  #: (h, dof, dof). Make them broad: the same reading then narrows them.
-    #: For a search of a map: the nats against each place (h,), and the view ratio at which a place is as likely
-    #: to be right as not. Without them, the places together cover every pose that the reading allows.
+    #: For a search of a map: the nats against each place (h,), and the view ratio at which a place is as
+    #: likely to be right as not. Without them, the places together cover every pose that the reading allows.
     handicaps: Floats | None = None
     baseline: float = 0.0
     complete: bool = True  #: False if places as good as the best had to be left out.
@@ -89,7 +90,8 @@ class Measurement:
     #: How often a reading agrees with a wrong pose by chance.
     chance_agreement = 0.05
 
-    #: Seconds that a burst of wild readings usually lasts. Contradictions for eight times as long mean `lost`.
+    #: Seconds that a burst of wild readings usually lasts. Contradictions for eight times as long mean
+    #: `lost`.
     fault_duration = 0.25
 
     #: The known points that it measures from, if it does. The robot could be anywhere on a circle round one,
@@ -106,8 +108,8 @@ class Measurement:
     #: What it shows of the surroundings, for the motion source to match against what went before.
     view: Any = None
 
-    #: For a sensor that searches a map, on another thread: the view ratio of a perfect match, and the log odds
-    #: that each nat of it gives a place over the other places that the same view might be of.
+    #: For a sensor that searches a map, on another thread: the view ratio of a perfect match, and the log
+    #: odds that each nat of it gives a place over the other places that the same view might be of.
     best_ratio, sharpness = 0.0, 0.0
 
     #: The least that learning may make of its noise, and of the variance of its extras that have a memory.
@@ -159,7 +161,7 @@ class Measurement:
         return Approximation(Proposal(prior, guides, self.log_likelihood, log_evidence), fits)
 
     def search(self, layout: StateLayout, region: tuple[float, ...]) -> Candidates | None:
-        """Start from nothing, within `search_region` if there is one. None if this sensor or reading can't."""
+        """Start from nothing, within `search_region` if it is set. None if this sensor or reading can't."""
         return None
 
 

@@ -1,7 +1,8 @@
 """Compiled parts of `ErrorModel`: a heavy-tailed likelihood, and the Gaussian that follows it.
 
 This is a sigma-point assumed-density filter: the errors are linearised by central differences (Ito and Xiong,
-2000), and the posterior's moments are matched as in probabilistic data association (Bar-Shalom and Tse, 1975).
+2000), and the posterior's moments are matched as in probabilistic data association (Bar-Shalom and Tse,
+1975).
 
 Errors (n, g, c) are those of n states, in g groups of c components. A group, such as one landmark, is right
 or is an outlier as a whole. If right, it is normal with standard deviations `scales` (c,); if not, Cauchy.

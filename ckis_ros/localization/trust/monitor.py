@@ -86,7 +86,7 @@ class TrustMonitor:
         self._shift(against, f"The readings of {measurement.input or kind} went on contradicting the pose")
 
     def confirms(self, measurement: Measurement) -> bool:
-        """Whether this sensor's agreeing shows a pose to be right. If not, it can only withdraw its objection."""
+        """Whether this sensor's agreeing shows a pose to be right, or only withdraws its objection."""
         record = self.sensors.get(kind_of(measurement), _NEW_RECORD)
         placed = measurement.reference_points is None or len(record.reference_points) > 1
         return placed and self.is_fine(measurement)

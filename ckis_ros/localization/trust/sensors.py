@@ -48,8 +48,8 @@ def weigh_agreement(
 ) -> FaultUpdate:
     """What an independent reading says, allowing for faults, which come and go as a two-state Markov chain.
 
-    A faulty sensor says the same of every pose. So contradictions first make a fault likely, and count against
-    the pose only as that fault becomes unusually long.
+    A faulty sensor says the same of every pose. So contradictions first make a fault likely, and count
+    against the pose only as that fault becomes unusually long.
     """
     seconds = min(stamp - record.stamp, 1e3)
     onset, lasting = (

@@ -104,7 +104,8 @@ GROUPS: dict[str, tuple[Spec, ...]] = {
         Spec("tf_broadcast", True, "Send map→odom."),
         Spec("transform_tolerance", 1.0, "Seconds by which map→odom is post-dated.", 0, 3600),
         Spec("publish_when_lost", False, "Keep sending the last good map→odom, and `amcl_pose`, while lost."),
-        Spec("max_position_sigma", _FILTER.max_position_sigma, "Metres. A pose less sure than this is `lost`, "
+        Spec("max_position_sigma", _FILTER.max_position_sigma, "Metres. A pose less sure than this is "
+             "`lost`, "
              "unless the finest sensor at work is itself that coarse.", 0.01, 1e6),
         Spec("quantile_levels", _FILTER.quantile_levels, "The levels of `pose_quantiles`.", rule=_levels),
         Spec("compression_budget", _FILTER.compression_budget, "KOMP's ε for each update: the MMD allowed "

@@ -47,8 +47,8 @@ def thin_ranges(
 
 @compiled
 def thin(points: Floats) -> Singles:
-    """Points (n, 3) in order of bearing, as at most MAX_POINTS columns (3, m). Each is x, y and its phase: how
-    far through the scan it was measured, from 0 to 1.
+    """Points (n, 3) in order of bearing, as at most MAX_POINTS columns (3, m). Each is x, y and its phase:
+    how far through the scan it was measured, from 0 to 1.
 
     Neighbours are averaged, so each stretch of wall counts by its length, and a leg beside the lidar
     counts as little as one across the room.

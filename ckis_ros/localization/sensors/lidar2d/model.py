@@ -115,7 +115,7 @@ class ScanOnMap(Measurement):
         return Unusable(expected=True)
 
     def best_matches(self, region: tuple[float, ...]) -> Floats | None:
-        """The distinct poses (n, 3) at which most points lie on walls. None if the scan is too poor to say."""
+        """The distinct poses (n, 3) at which most points lie on walls. None for too poor a scan."""
         field, points = self._field, self.points
         if np.count_nonzero(np.hypot(*(points[:2].T - self.origin).T) > CLOSE) < 2 * FEWEST_POINTS:
             return None

@@ -18,8 +18,9 @@ from ckis_ros.localization.sensors.lidar2d.score import hit_width
 from ckis_ros.numerics.arrays import Array, Floats, Singles
 from ckis_ros.numerics.jit import compiled, subroutine
 
-#: What becomes of a point. It is on a wall; near one; on or near one after piercing another; in front of a wall
-#: that it hides; just or far beyond a wall; where the map can't judge it; or too close to the lidar to count.
+#: What becomes of a point. It is on a wall; near one; on or near one after piercing another; in front of a
+#: wall that it hides; just or far beyond a wall; where the map can't judge it; or too close to the lidar to
+#: count.
 ON, NEAR, PIERCED, HIDING, JUST_BEYOND, FAR_BEYOND, UNJUDGED, TOO_CLOSE = range(8)
 JUDGED = UNJUDGED  #: The number of classes that are evidence.
 FULL_SCAN = 80  #: Points. A scan with fewer is less evidence.
@@ -103,8 +104,8 @@ def judge(counts: Floats) -> tuple[Floats, Floats]:
     """From `classify`'s counts: each pose's fit, and its log-likelihood ratio against a wrong pose.
 
     A right pose may be where the building is as mapped, or where it has changed a little or a lot. Each such
-    regime weighs the classes in its own way, and the ratio is their mixture. So a perfect fit says much, and a
-    poor one little either way.
+    regime weighs the classes in its own way, and the ratio is their mixture. So a perfect fit says much, and
+    a poor one little either way.
     """
     fits, ratios = np.empty(len(counts)), np.empty(len(counts))
     for q in range(len(counts)):

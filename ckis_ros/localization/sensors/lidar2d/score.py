@@ -2,7 +2,8 @@
 
 A point at distance d from the nearest wall scores 1 / (1 + d²/σ²), which is bounded, so clutter costs little.
 The log-likelihood is a convex function of the mean score. Where nearly all points lie on walls, the place is
-as mapped and each of them counts. Where few do, those few may be things that have moved, and count for little.
+as mapped and each of them counts. Where few do, those few may be things that have moved, and count for
+little.
 """
 
 import numpy as np
