@@ -52,7 +52,7 @@ def test_moved_furniture_is_moved_on_the_map_and_in_the_report(tmp_path, options
 
 def test_a_crowd_leaves_almost_no_mark(tmp_path):
     appeared, gone = updated(scenarios.tour(scenarios.OFFICE, 0, 40, Lidar(crowd=0.2)), tmp_path)
-    assert len(appeared) + len(gone) <= 20  # One person's outline is about 25 cells.
+    assert len(appeared) + len(gone) <= 12  # One person's outline is about 25 cells.
 
 
 def test_a_kidnapping_leaves_no_mark(tmp_path):
@@ -108,7 +108,7 @@ def new_columns(keyframes, events=()):
 @pytest.mark.parametrize("tile", [1024, 27])
 def test_exactly_the_cells_of_a_new_wall_appear_however_the_map_is_tiled(monkeypatch, tile):
     monkeypatch.setattr(changes, "_TILE", tile)
-    assert new_columns(parked_before_a_wall([3.02] * 5)) == ([80], 40)
+    assert new_columns(parked_before_a_wall([3.02] * 9)) == ([80], 40)
 
 
 def test_what_passed_is_left_out_and_what_came_to_stay_is_not():
@@ -118,5 +118,5 @@ def test_what_passed_is_left_out_and_what_came_to_stay_is_not():
 
 
 def test_only_trusted_poses_count():
-    assert new_columns(parked_before_a_wall([3.02] * 5, Status.AMBIGUOUS)) == ([], 0)
-    assert new_columns(parked_before_a_wall([3.02] * 5), [Event(9 * SECOND, 0, "lost", "", {})]) == ([], 0)
+    assert new_columns(parked_before_a_wall([3.02] * 9, Status.AMBIGUOUS)) == ([], 0)
+    assert new_columns(parked_before_a_wall([3.02] * 9), [Event(17 * SECOND, 0, "lost", "", {})]) == ([], 0)

@@ -19,6 +19,7 @@ GRAIN = 0.05  #: Metres. A finer map is judged in blocks of about this size, as 
 MIN_LOOKS = 4  #: Scans that must have seen a cell before a surface is added or removed there.
 STAYS = 0.8  #: Something has appeared if this share of them found it. People who walk by fall short of it.
 LEFT = 0.2  #: Something has gone if no more than this share found it.
+PRIOR = 2  #: Where the given map is free, that counts as this many scans that saw through.
 
 _TILE = 1024  # Blocks on a side that are tallied at once, which bounds the memory.
 _HALO = 4  # Blocks around a tile, for the rules that look at neighbours.
@@ -88,8 +89,11 @@ def _changed_cells(grid: OccupancyMap, tally: Tally, low: Array, block: int) -> 
     cells = np.full((rows * block, columns * block), UNKNOWN, np.int8)
     cells[max(-bottom, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]] = part
     occupied = cells == OCCUPIED
-    blocks = occupied if block == 1 else occupied.reshape(rows, block, columns, block).any(axis=(1, 3))
-    appeared, gone, free = _judge(tally, blocks)
+    mapped = [
+        mask if block == 1 else mask.reshape(rows, block, columns, block).any(axis=(1, 3))
+        for mask in (occupied, cells == FREE)
+    ]
+    appeared, gone, free = _judge(tally, *mapped)
 
     changes = []
     for changed, before in ((appeared, ~occupied), (gone, occupied), (free, cells == UNKNOWN)):
@@ -103,14 +107,15 @@ def _changed_cells(grid: OccupancyMap, tally: Tally, low: Array, block: int) -> 
     return changes
 
 
-def _judge(tally: Tally, occupied: Array) -> tuple[Array, Array, Array]:
+def _judge(tally: Tally, occupied: Array, was_free: Array) -> tuple[Array, Array, Array]:
     """Which blocks hold a new surface, which have lost theirs, and which are free."""
     seen = tally.looks >= MIN_LOOKS
     clear = tally.blocked <= LEFT
     gone = occupied & seen & clear
     # Noise spreads a wall's returns over several cells, of which only the ridge is drawn.
     ridge = (tally.hits > 0) & (tally.hits >= _neighbourhood_max(tally.hits) * np.float32(0.5))
-    surface = seen & (tally.blocked >= STAYS) & ridge
+    looks = tally.looks + np.uint8(PRIOR) * was_free
+    surface = seen & (tally.blocked * tally.looks >= np.float32(STAYS) * looks) & ridge
     appeared = surface & ~_neighbourhood_max(occupied & ~gone)
     # No beam counts as passing the cells just in front of a surface.
     clear &= tally.looks >= 2

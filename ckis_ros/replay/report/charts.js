@@ -98,8 +98,9 @@ class Chart {
       while (end <= last && Number.isFinite(values[end]) && !gap[end]) end++;
       pen.beginPath();
       for (let i = start; i < end; i++)
-        if (dots || end - start === 1) pen.fillRect(this.px(t[i]) - 1, py(values[i]) - 1, 2, 2);
+        if (dots || end - start === 1) dot(pen, this.px(t[i]), py(values[i]), dots ? 1.2 : 2.2);
         else pen.lineTo(this.px(t[i]), py(values[i]));
+      if (dots || end - start === 1) continue;
       if (upper) for (let i = end - 1; i >= start; i--) pen.lineTo(this.px(t[i]), py(upper[i]));
       if (upper) pen.fill(); else pen.stroke();
     }

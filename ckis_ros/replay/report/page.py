@@ -70,7 +70,7 @@ def _tiles(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     elif (recorded := summary.get("recorded_localizer", {})).get("poses"):
         yield length(recorded["position_rmse_m"]), "RMS from the recorded localizer"
     if summary["median_tracking_fit"] is not None:
-        yield f"{summary['median_tracking_fit']:.2f}", "median fit while tracking, of 1"
+        yield f"{summary['median_tracking_fit']:.2f}", "median fit while tracking"
     yield f"{summary['mean_particles']:.0f}", "mean particles kept"
     yield duration(summary["duration_s"]), f"{summary['updates']:,} updates"
 

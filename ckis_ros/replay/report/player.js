@@ -122,6 +122,7 @@ function follow(on) {
 /** Pause on a moment, with the robot in view and the charts on the seconds around it. */
 function visit(moment) {
   stopAt(moment.frame);
+  byId("speed").selectedIndex = 0;
   follow(lastPlaced(FRAMES.row[frame]) >= 0);
   showTimes([Math.min(moment.t, time) - 15, moment.t + 15]);
   byId("stage").scrollIntoView({ block: "nearest" });
