@@ -87,6 +87,7 @@ class Run:
         self._incidents = Incidents([source.topic for source in pipeline.inputs], wiring.start)
         self._waiting: list[tuple[int, int, int, Result]] = []  # Epoch, stamp, arrival.
         self._arrivals = count()
+        self._has_lidar = False  # Until a scan is used, `Result.motion` is only the wheels'.
         self._late = round(parameters.late_window * SECOND)
 
     def play(self, observers: list[Observer], progress: bool = False) -> Outcome:
@@ -213,6 +214,7 @@ class Run:
         published, cpu_us = result.pose is not None, result.cpu_us or math.nan
         estimate = Estimate(result.status, result.posterior, published, result.fit, 0)
         points = result.measurement.points[:2].T if isinstance(result.measurement, ScanOnMap) else None
+        self._has_lidar |= points is not None
         self._incidents.empty_scans += points is not None and not len(points)
         self._incidents.clock_jumps = result.epoch
         odom = result.odom and planar(result.odom)
@@ -225,7 +227,7 @@ class Run:
             cpu_us,
             result.pose,
             epoch=result.epoch,
-            motion=result.motion and planar(result.motion),
+            motion=planar(result.motion) if result.motion and self._has_lidar else None,
             sightings=result.sightings,
         )
         if self._keyframes and points is not None:
