@@ -67,6 +67,7 @@ def main() -> None:
     )
     page = Page("replay.map_update", "Updating a map", summary, save=not args.quick)
     seeds = range(1 if args.quick else 3)
+    runs = RUNS[: 1 if args.quick else None]
     with TemporaryDirectory() as name:
         folder = Path(name)
         page.heading("Real runs on an old map")
@@ -82,11 +83,7 @@ def main() -> None:
             header = ["Run", "Tracking on the old map", "Fit: old", "Written", "True"]
             page.table(
                 [*header, "Shift (cm): median", "95%", ""],
-                [
-                    row
-                    for run in RUNS[: len(seeds)]
-                    for row in old_map_rows(data / "runs" / run, seeds, folder)
-                ],
+                [row for run in runs for row in old_map_rows(data / "runs" / run, seeds[:1], folder)],
             )
         else:
             page.text("Not measured: CKIS_DATA is not set.")
@@ -98,7 +95,7 @@ def main() -> None:
         )
         page.table(
             ["Beams blocked", "Cells that appeared", "Cells that went"],
-            [crowd_row(share, seeds, folder) for share in (0.0, 0.15, 0.4)],
+            [crowd_row(share, seeds, folder) for share in (0.15, 0.4)],
         )
     page.write()
 
