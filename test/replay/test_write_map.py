@@ -5,7 +5,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from replay.bag_making import save
 from replay.commands import contents, refusal, replay
+from replay.test_detections import options_for
 from replay.test_report import embedded, unpacked
 
 from ckis_ros.files.maps import read_map, write_map
@@ -16,9 +18,11 @@ from ckis_ros.pipeline.results import SECOND, Event, Result
 from ckis_ros.replay.demo import save_run
 from ckis_ros.replay.mapping import changes
 from ckis_ros.replay.mapping.keyframes import Keyframes
+from ckis_ros.simulation.beacons import Radio
 from ckis_ros.simulation.geometry import distance_to
 from ckis_ros.simulation.lidar import Lidar
 from ckis_ros.simulation.scenarios import lidar as scenarios
+from ckis_ros.simulation.scenarios.sensors import anchors, lap, outdoors
 
 
 def centres(grid, mask):
@@ -85,6 +89,11 @@ def test_a_run_with_no_trusted_pose_writes_the_given_map_and_warns(run, tmp_path
     summary = replay(run / "bag", tmp_path / "out", "--map", tmp_path / "other.yaml", "--write-map")
     assert any("given map unchanged" in text for text in summary["warnings"])
     assert np.array_equal(read_map(tmp_path / "out" / "map.yaml").cells, cells)
+
+
+def test_a_run_without_a_lidar_is_refused(tmp_path):
+    bag = save(tmp_path / "bag", list(outdoors(lap(2), Radio(anchors=anchors())).records(with_map=False)))
+    assert "has no lidar" in refusal(bag, tmp_path / "out", *options_for(tmp_path, anchors()), "--write-map")
 
 
 def parked_before_a_wall(distances, status=Status.TRACKING):
