@@ -10,6 +10,9 @@ amcl:
     base_frame_id: "base_footprint"
     # The first lidar, also called scan0. Empty for none.
     scan_topic: "scan"
+    # With false, the lidar supplies the motion, and the node publishes odom to base and the topic
+    # odom.
+    use_odometry: true
     # Take odometry from this nav_msgs/Odometry topic instead of TF.
     odom_topic: ""
     # Where initial poses come from.
@@ -88,7 +91,7 @@ amcl:
     # search_region: []
 
     # ---- Output
-    # Send map to odom.
+    # Send map to odom, and odom to base if use_odometry is false.
     tf_broadcast: true
     # Seconds by which map to odom is post-dated. From 0 to 3600.
     transform_tolerance: 1.0

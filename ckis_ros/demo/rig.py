@@ -29,6 +29,7 @@ PATIENCE = 180.0  #: Seconds: enough for a busy machine to compile the kernels.
 
 _OUTPUTS = {
     **{topic.name: (topic.message_type, qos(100, topic.reliable, topic.latched)) for topic in TOPICS},
+    "odom": ("nav_msgs/msg/Odometry", qos(100)),
     "localization_status": ("std_msgs/msg/String", qos(100, latched=True)),
     "/diagnostics": ("diagnostic_msgs/msg/DiagnosticArray", qos(100)),
     "bond": ("bond/msg/Status", qos(100)),

@@ -1,5 +1,6 @@
 """What one update reports."""
 
+import math
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -52,6 +53,9 @@ class Estimate(NamedTuple):
     fault: str = ""  #: What is wrong with this reading's sensor, if anything is.
     doubt: str = ""  #: Why the pose is not to be driven on, if it once was.
     map_agrees: bool = True  #: False where the building has changed, or isn't mapped.
+    step_covariance: Floats | None = None  #: Of `motion` since the last update, in the base's frame then.
+    velocity_covariance: Floats | None = None
+    scanned: float = -math.inf  #: The stamp of the last scan that `motion` follows.
 
 
 RELOCATION = 1.0  #: Metres. A pose that is further off than this is at another place.

@@ -21,7 +21,7 @@ from ckis_ros.localization.filter.splitting import other_headings
 from ckis_ros.localization.filter.summary import summarise
 from ckis_ros.localization.filter.update import Sampler
 from ckis_ros.localization.learning import LearnedNoise
-from ckis_ros.localization.motion.base import Control
+from ckis_ros.localization.motion.base import USUAL, Control
 from ckis_ros.localization.motion.lidar_odometry import LidarOdometry, Odometer, interrupted
 from ckis_ros.localization.motion.novelty import Novelty
 from ckis_ros.localization.sensors.base import Approximation, MapModel, Measurement, Unusable
@@ -92,7 +92,16 @@ class Localizer:
             state.noise.tune(measurement)
             state.trust.hear(measurement, stamp)
         searched = bool(measurement and not outcome.unusable) and self._search(stamp, measurement)
-        return self._assess(stamp, measurement, outcome, searched)
+        return self._assess(stamp, control, measurement, outcome, searched)
+
+    def follow(self, stamp: float, reading: Measurement | None, source: str) -> Estimate:
+        """Take only the motion from a reading: for a robot with no odometry, and no map or pose yet."""
+        state = self._state
+        control = self._move(stamp, None, reading and reading.off_map(state.odometer.velocity), source)
+        state.novelty = Novelty()  # The map has had none of these views.
+        if state.belief:
+            self._dead_reckon(state.belief, control)
+        return self._assess(stamp, control, None, _Outcome(unusable=Unusable(control.fault)), False)
 
     def _filter(
         self,
@@ -287,7 +296,12 @@ class Localizer:
                 state.trust.view = state.trust.view_worth(standing.views.item(0), standing.tracked.item(0))
 
     def _assess(
-        self, stamp: float, measurement: Measurement | None, outcome: _Outcome, searched: bool
+        self,
+        stamp: float,
+        control: Control,
+        measurement: Measurement | None,
+        outcome: _Outcome,
+        searched: bool,
     ) -> Estimate:
         """Step the state machine, and summarise."""
         state, trust = self._state, self._state.trust
@@ -331,6 +345,9 @@ class Localizer:
             fault=unusable.fault if unusable else "",
             doubt=doubt,
             map_agrees=state.agreement > _AGREEING_FIT,
+            step_covariance=control.steps[0].noises[USUAL],
+            velocity_covariance=state.odometer.velocity_covariance,
+            scanned=state.odometer.scanned.stamp if state.odometer.scanned else -math.inf,
         )
 
     def _assessment(self) -> Assessment | None:

@@ -25,13 +25,14 @@ from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.reporting.events import EventLog
 from ckis_ros.pipeline.reporting.health import Health
 from ckis_ros.pipeline.results import Diagnostics, Event, Input, Log, Result, nanoseconds
-from ckis_ros.pipeline.startup.initial_pose import checked_pose, pose_from_message
+from ckis_ros.pipeline.startup.initial_pose import GivenPose, checked_pose, pose_from_message
 from ckis_ros.pipeline.startup.initializer import Initializer
 from ckis_ros.pipeline.startup.maps import MapKeeper, grid_from_message
 from ckis_ros.pipeline.startup.saved import PosteriorStore
 from ckis_ros.pipeline.tf.buffer import Transform, TransformBuffer, flatten
 from ckis_ros.pipeline.tf.history import HOLD, TransformHistory
 from ckis_ros.pipeline.tf.odometry import Odometry
+from ckis_ros.pipeline.tf.own_odometry import OwnOdometry
 from ckis_ros.pipeline.tf.waypoints import OdometryWaypoints
 
 
@@ -77,21 +78,29 @@ class Pipeline:
         #: The child frames on /tf that are detections for some input, and not part of the robot.
         self.tf_detections = {name for channel in channels for name in channel.adapter.tf_detections}
         self.transforms = TransformBuffer(
-            parameters.global_frame_id, parameters.odom_frame_id, drops, self.tf_detections
+            parameters.global_frame_id,
+            parameters.odom_frame_id,
+            drops,
+            self.tf_detections,
+            not parameters.use_odometry,
         )
-        self._odometry = odometry = Odometry(parameters, self.transforms, drops)
+        #: The odometry frame that we make, if the robot has none.
+        self.own_odometry = own = (
+            None if parameters.use_odometry else OwnOdometry(parameters, self.transforms, drops)
+        )
+        self._odometry = odometry = own or Odometry(parameters, self.transforms, drops)
         self._clock = clock = Clock()
         self._link: TransformHistory | None = None  # Odometry's, and its count of jumps, when last seen.
         self._link_jumps = 0
         only_lidars = all(source.needs_map for source in self.inputs)
-        self._waypoints = None if only_lidars else OdometryWaypoints(odometry)
+        self._waypoints = None if only_lidars or own else OdometryWaypoints(odometry)
 
-        localizer = Localizer(parameters.settings(share_extras(channels)), seed, background)
+        localizer = Localizer(parameters.settings(share_extras(channels, not own)), seed, background)
         history = RewindBuffer(localizer, parameters.late_window, self._waypoints)
         store = None if namespace is None else PosteriorStore(parameters, namespace, drops)
         users = [channel.adapter for channel in channels if channel.input.needs_map]
         maps = MapKeeper(users, self.needs_map, background, drops)
-        self._initializer = initializer = Initializer(localizer, history, parameters, maps, store, drops)
+        self._initializer = initializer = Initializer(localizer, history, parameters, maps, store, drops, own)
         context = RobotContext(parameters.base_frame_id, self.transforms, odometry, drops)
         self._processor = processor = MeasurementProcessor(channels, initializer, context, clock, drops)
         self._queue = MeasurementQueue(processor, history, odometry, clock, drops, max_wait)
@@ -165,15 +174,20 @@ class Pipeline:
             self._drops.dropped["invalid_initial_pose"] += 1
             self._drops.log.warning(f"Dropped an initial pose: {error}")
             return False
-        stamp: int | None = nanoseconds(message.header.stamp)
-        if not (stamp and self._odometry.at(stamp)):
-            stamp = self._newest_motion()
-        if stamp is not None and (odom := self._odometry.at(stamp, HOLD)):
-            given = given._replace(odom=odom, stamp=stamp)
         self._drops.log.info("Setting the pose to ({:.3f}, {:.3f}, {:.3f})".format(*given.pose))
-        self._initializer.give(given)
+        self._initializer.give(self._dated(given, nanoseconds(message.header.stamp)))
         self._events.on_given_pose()
         return True
+
+    def _dated(self, given: GivenPose, stated: int) -> GivenPose:
+        """With the odometry at which it held. With none, it holds at the next update."""
+        stamp: int | None
+        if self.own_odometry:
+            stamp, odom = stated, self.own_odometry.recorded_at(stated) if stated else None
+        else:
+            stamp = stated if stated and self._odometry.at(stated) else self._newest_motion()
+            odom = None if stamp is None else self._odometry.at(stamp, HOLD)
+        return given._replace(odom=odom, stamp=stamp) if odom else given
 
     def flush(self) -> list[Result]:
         """At the end of a recording: settle the measurements that are still waiting."""
@@ -331,6 +345,8 @@ class Pipeline:
 
     def given_transform(self) -> Transform | None:
         """map→odom by the given pose alone, at the newest odometry, while the robot stands at that pose."""
+        if self.own_odometry:
+            return None  # Until the first update nothing shows whether it stands still.
         stamp, value = self._newest_motion(), self._initializer.gate.map_to_odom
         odom = None if stamp is None else self._odometry.at(stamp, HOLD)
         if stamp is None or not (value and odom and self._initializer.is_where_given(odom)):

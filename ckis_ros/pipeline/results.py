@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.estimate import Posterior, Status
+from ckis_ros.numerics.arrays import Floats
 
 SECOND = 1_000_000_000  #: Stamps are whole nanoseconds, which doubles cannot hold.
 
@@ -39,6 +40,14 @@ class Sighting(NamedTuple):
     seen: tuple[float, float] | None = None  #: Where it was detected, in the base frame. None for a range.
 
 
+class OdometryOutput(NamedTuple):
+    """What a nav_msgs/Odometry holds besides the pose. Covariances are (3, 3), over x, y and yaw."""
+
+    pose_covariance: Floats  #: The drift since the odometry frame began.
+    velocity: Pose  #: In the base's frame.
+    velocity_covariance: Floats
+
+
 class Result(NamedTuple):
     """The outcome of one measurement, from that measurement and earlier ones only."""
 
@@ -61,6 +70,8 @@ class Result(NamedTuple):
     motion: Rigid | None = None
     sightings: Sequence[Sighting] = ()  #: The anchors or landmarks in `measurement`.
     confidence: float = 0.0  #: The probability that the leading hypothesis's place is right.
+    #: Set if `use_odometry` is false and the lidar shows the motion. Then `odom` is ours to publish.
+    own_odometry: OdometryOutput | None = None
 
     @property
     def stamp(self) -> float:

@@ -10,6 +10,10 @@ from ckis_ros.replay.survey import FrameTree, first_message, frame_name
 _USUAL_BASES = ("base_footprint", "base_link")
 
 
+class NoOdometryError(InputError):
+    """The bag has none, so far as it has been read."""
+
+
 class FrameFinder:
     def __init__(
         self, discovery: Discovery, tree: FrameTree, sensors: Mapping[str, str], mounted: Collection[str]
@@ -24,9 +28,9 @@ class FrameFinder:
             if (first := first_message(discovery.bag, topic))
         }
 
-    def find(self, map_frame: str) -> dict[str, str]:
+    def find(self, map_frame: str, has_lidar: bool) -> dict[str, str]:
         """The frame parameters and `odom_topic`. `map_frame` is that of the bag's map, or empty."""
-        tree, parameters = self._tree, self._parameters
+        tree, parameters = self._tree, self._discovery.parameters
         anchor = self._anchor()
         ancestors = tree.chain(anchor)[1:]
         maps = [map_frame] if map_frame else [frame for frame in ancestors if last_part(frame) == "map"]
@@ -34,8 +38,17 @@ class FrameFinder:
         world = parameters.global_frame_id if is_set else maps[0]
         ancestors = ancestors[: ancestors.index(world)] if world in ancestors else ancestors
 
+        if not parameters.use_odometry:
+            odom = (
+                self._named([parameters.odom_frame_id], ancestors, "odom_frame_id")
+                or parameters.odom_frame_id
+            )
+            return self._with_base(anchor, world, odom)
+
         odom = None if parameters.odom_topic else self._odom_frame(anchor, ancestors)
-        if odom is not None and self._topic_is_better(odom, anchor):
+        if odom is not None and (
+            self._topic_is_better(odom, anchor) or (has_lidar and self._is_stand_in(odom, anchor))
+        ):
             odom = None
         topic, child = "", ""
         if odom is None:
@@ -43,9 +56,14 @@ class FrameFinder:
             odom, child = self._odometry[topic]
             if not odom or odom == world or self._discovery.is_chosen("odom_frame_id"):
                 odom = parameters.odom_frame_id
+        return self._with_base(anchor, world, odom, topic, child)
+
+    def _with_base(
+        self, anchor: str, world: str, odom: str, topic: str = "", child: str = ""
+    ) -> dict[str, str]:
         base = self._base_frame(anchor, odom, world, child)
         for sensor, frame in self._sensors.items():
-            if not tree.connected(base, frame):
+            if not self._tree.connected(base, frame):
                 raise InputError(
                     f"the bag has no transform from {base} to {frame}, the frame of {sensor}; was /tf_static"
                     f" recorded? Give it with --mount {frame} X Y Z ROLL PITCH YAW"
@@ -102,11 +120,16 @@ class FrameFinder:
 
     def _topic_is_better(self, odom: str, anchor: str) -> bool:
         """Whether a topic has odometry, while TF has a static stand-in or, say, motion capture."""
-        frames, chain = {frame for frame, _ in self._odometry.values()}, self._tree.chain(anchor)
+        frames = {frame for frame, _ in self._odometry.values()}
         if odom in frames:
-            return odom in chain[1:] and all(map(self._tree.is_fixed, chain[: chain.index(odom)]))
+            return self._is_stand_in(odom, anchor)
         is_guess = "odom" not in odom and not self._discovery.is_chosen("odom_frame_id")
         return is_guess and any("odom" in frame for frame in frames)
+
+    def _is_stand_in(self, odom: str, frame: str) -> bool:
+        """Whether only static transforms lead from the odometry frame down to a frame."""
+        chain = self._tree.chain(frame)
+        return odom in chain[1:] and all(map(self._tree.is_fixed, chain[: chain.index(odom)]))
 
     def _odom_topic(self, world: str) -> str:
         discovery, configured = self._discovery, self._parameters.odom_topic
@@ -115,8 +138,8 @@ class FrameFinder:
             raise InputError(discovery.absent("odom_topic", codec.ODOMETRY))
         topics = topics or discovery.nearby([t for t, (frame, _) in self._odometry.items() if frame != world])
         if not (topics := [topic for topic in topics if topic in self._odometry]):
-            raise InputError(
-                f"the bag has no odometry: no nav_msgs/Odometry topic, and no transform"
+            raise NoOdometryError(
+                f"the bag has no odometry: no nav_msgs/Odometry topic, and no moving transform"
                 f" {self._parameters.odom_frame_id} → {self._parameters.base_frame_id} on /tf."
                 f" Its frames: {listing(self._tree.frames, 30)}"
             )

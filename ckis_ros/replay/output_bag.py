@@ -11,7 +11,7 @@ from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.pipeline.results import SECOND, Result
 from ckis_ros.pipeline.wire import poses, status
 from ckis_ros.pipeline.wire.grids import occupancy_grid
-from ckis_ros.pipeline.wire.topics import TOPICS
+from ckis_ros.pipeline.wire.topics import topics_of
 from ckis_ros.replay.bags import codec
 from ckis_ros.replay.bags.writer import BagWriter
 from ckis_ros.replay.run import Observer, Run
@@ -88,10 +88,10 @@ class OutputBag(Observer):
             self._write(
                 "/map", codec.GRID, occupancy_grid(stamp, parameters.global_frame_id, self._grid), True
             )
-        if result.odom is not None and not self._run.wiring.odometry_in_tf:
+        if result.odom is not None and parameters.use_odometry and not self._run.wiring.odometry_in_tf:
             odometry = poses.transform(stamp, parameters.odom_frame_id, parameters.base_frame_id, result.odom)
             self._write("/tf", codec.TRANSFORMS, odometry)
-        for topic in TOPICS:
+        for topic in topics_of(pipeline):
             if data := topic.encode(result, pipeline):
                 self._write(topic.name, topic.message_type, data, topic.latched)
         changed, self._status = result.status is not self._status, result.status

@@ -180,13 +180,14 @@ class Run:
 
     def _on_tf(self, topic: str, replaced: Collection[str], message: Any) -> list[Result]:
         """Set another localizer's transforms aside, second parents, and those that --mount has `replaced`."""
-        rivals = self.wiring.rivals
+        rivals, parameters = self.wiring.rivals, self.wiring.parameters
         message.transforms = [
             stamped
             for stamped in message.transforms
             if (child := stamped.child_frame_id.lstrip("/")) not in replaced
             and not self._references.takes(child, stamped)
             and not (rivals and (frame_name(stamped.header.frame_id), child) in rivals)
+            and (parameters.use_odometry or frame_name(stamped.header.frame_id) != parameters.odom_frame_id)
         ]
         for observer in self._observers:
             observer.on_input(topic, message)
@@ -250,6 +251,7 @@ class Run:
         changes = None
         if self._keyframes and pipeline.map and any(source.needs_map for source in pipeline.inputs):
             changes = find_changes(pipeline.map, self._keyframes, pipeline.events)
+        odometry = [parameters.odom_topic] if parameters.odom_topic else wiring.tf + wiring.tf_static
         return Outcome(
             title=str(job.bag),
             track=self.track,
@@ -279,7 +281,7 @@ class Run:
                 "bag": str(job.bag),
                 "map": parameters.map_file or next(iter(wiring.map), None),
                 **{source.name: source.topic for source in pipeline.inputs},
-                "odometry": parameters.odom_topic or next(iter(wiring.tf + wiring.tf_static), None),
+                "odometry": next(iter(odometry), None) if parameters.use_odometry else None,
                 "frames": [parameters[f"{name}_frame_id"] for name in ("global", "odom", "base")],
                 **{f"mount {frame}": numbers for frame, *numbers in job.mounts},
                 "start_s": job.start,

@@ -18,7 +18,7 @@ from ckis_ros.pipeline.results import SECOND, Input, nanoseconds
 from ckis_ros.replay.bags import codec
 from ckis_ros.replay.bags.bag import Bag
 from ckis_ros.replay.discovery import Discovery, listing
-from ckis_ros.replay.frames import FrameFinder
+from ckis_ros.replay.frames import FrameFinder, NoOdometryError
 from ckis_ros.replay.job import Job, Mount
 from ckis_ros.replay.sources import job_parameters, typed_names
 from ckis_ros.replay.survey import SURVEY_SECONDS, FrameTree, detections, first_message, frame_name
@@ -72,13 +72,23 @@ def wire(job: Job, bag: Bag) -> Wiring:
     map_frame = frame_name(first_map.header.frame_id) if first_map else ""
     begin = max(time for time, _ in firsts.values())
     tree.read_moving(bag, tf, begin - SECOND, begin + SURVEY_SECONDS * SECOND)
+    has_lidar = any(source.needs_map for source in inputs)
     try:
-        frames = finder.find(map_frame)
+        frames = finder.find(map_frame, has_lidar)
     except InputError:  # Some frames may appear only later.
         tree.read_moving(bag, tf, bag.start, bag.end + 1)
-        frames = finder.find(map_frame)
+        try:
+            frames = finder.find(map_frame, has_lidar)
+        except NoOdometryError:
+            if not has_lidar or "use_odometry" in typed_names(job):
+                raise
+            discovery.set("use_odometry", False)
+            discovery.notes.append(
+                "The bag has no odometry, so the lidar supplied the motion (use_odometry: false)."
+            )
+            frames = finder.find(map_frame, has_lidar)
     parameters = discovery.parameters.updated(frames)
-    if not parameters.map_file and first_map is None and any(source.needs_map for source in inputs):
+    if not parameters.map_file and first_map is None and has_lidar:
         raise InputError("there is no map: the bag holds none, so pass --map MAP.yaml")
 
     base = parameters.base_frame_id
@@ -92,7 +102,8 @@ def wire(job: Job, bag: Bag) -> Wiring:
         for parent, child in sorted(rivals)
         if parent != parameters.global_frame_id
     ]
-    discovery.warnings += _skews(bag, tf, parameters, firsts)
+    if parameters.use_odometry:
+        discovery.warnings += _skews(bag, tf, parameters, firsts)
     static = tree.rare_mounts(base, sensors.values(), start - SECOND, begin) | tree.static
     static |= {frame_name(mount[0]): _mount(base, mount) for mount in job.mounts}
     poses = (

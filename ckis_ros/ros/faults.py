@@ -48,7 +48,7 @@ class Faults:
                 del self._sent[next(iter(self._sent))]
 
     def check_sender(self, transform: Transform, static: bool) -> None:
-        """Take a map→odom that was heard, and report it unless we sent it."""
+        """Take a transform that only we should send, and report it unless we did."""
         if transform in self._sent:
             return
         kind, now = "/tf_static" if static else "/tf", time.monotonic()
@@ -66,8 +66,13 @@ class Faults:
         names = [publisher.node_name for publisher in publishers]
         if topic == "/tf" and self._node.get_name() in names:
             names.remove(self._node.get_name())  # Only once: AMCL has the same name.
+        remedy = (
+            "Stop the other localizer (AMCL, SLAM or a static transform), or set tf_broadcast: false on one"
+        )
+        if child.lstrip("/") != self._node.get_parameter("odom_frame_id").value.lstrip("/"):
+            remedy = "Stop that source of odometry, or set use_odometry: true"
         return (
             f"Another node also sends {frames} on {topic}, so the robot's pose will jump. "
-            "Stop the other localizer (AMCL, SLAM or a static transform), or set tf_broadcast: false on one. "
+            f"{remedy}. "
             f"The other publishers of {topic} are: {', '.join(sorted(set(names))) or 'unknown'}"
         )

@@ -14,6 +14,7 @@ from ckis_ros.pipeline.channels.channel import list_inputs
 from ckis_ros.pipeline.parameters.values import Parameters, needs_restart
 from ckis_ros.pipeline.reporting.status import IDLE
 from ckis_ros.pipeline.results import Diagnostics, Level, Result
+from ckis_ros.pipeline.tf.own_odometry import OwnOdometry
 from ckis_ros.ros.background import Background
 from ckis_ros.ros.configuration import declare_parameters, requested_changes
 from ckis_ros.ros.dispatcher import Dispatcher
@@ -61,6 +62,7 @@ class LocalizationServer:
         self._has_run = False  # Whether the pose in the parameters is out of date.
         self._remembered: dict[str, Any] | None = None
         self._odom: Rigid | None = None  # As of the last pose that was published.
+        self._own_odometry: OwnOdometry | None = None  # The last session's, for the next to carry on.
         self._announced = False
         self._ticked = 0.0
 
@@ -111,7 +113,9 @@ class LocalizationServer:
 
     def _configure(self) -> None:
         self._open_session(self.parameters)
+        assert self._session
         self._outputs = Outputs(self._node, self._faults)
+        self._outputs.advertise(self._session.pipeline)
         if self.parameters.bond_heartbeat_period > 0:
             try:
                 from ckis_ros.ros.bond import Bond
@@ -173,7 +177,12 @@ class LocalizationServer:
         if self._session:
             session.active = self._session.active
             self._session.disconnect()
-        self._session = session
+        own = session.pipeline.own_odometry
+        if own and self._own_odometry:
+            own.continue_from(self._own_odometry)
+        self._session, self._own_odometry = session, own
+        if self._outputs:
+            self._outputs.advertise(session.pipeline)
         session.connect()
 
     # Parameters

@@ -39,7 +39,10 @@ _NO_CLOCK = 2.0**32
 
 
 class Session:
-    """Follows odometry, maps and initial poses once connected, and measurements only while `active`."""
+    """Follows odometry, maps and initial poses once connected, and measurements only while `active`.
+
+    A lidar that stands in for odometry is followed all the time too. Nothing is published unless `active`.
+    """
 
     def __init__(
         self,
@@ -63,7 +66,8 @@ class Session:
             log=self._log,
             namespace=node.get_namespace(),
         )
-        self._only_lidars = all(source.needs_map for source in self.pipeline.inputs)
+        # Then no update is made until a map has been prepared, which waits for the compiled code.
+        self._map_waits = parameters.use_odometry and all(source.needs_map for source in self.pipeline.inputs)
         self._needed = background.load_for(self.pipeline.inputs)
         for source in self.pipeline.inputs:
             load(source.message_type)
@@ -72,8 +76,13 @@ class Session:
         self._check_topic("initial_pose_topic", parameters.initial_pose_topic)
         if parameters.odom_topic:
             self._check_topic("odom_topic", parameters.odom_topic)
-        self._global_spellings = {parameters.global_frame_id, f"/{parameters.global_frame_id}"}
-        self._odom_spellings = {parameters.odom_frame_id, f"/{parameters.odom_frame_id}"}
+        links = [(parameters.global_frame_id, parameters.odom_frame_id)]
+        if not parameters.use_odometry:
+            links.append((parameters.odom_frame_id, parameters.base_frame_id))
+        # The parent and child of each transform that we send, in every spelling.
+        self._sent_links = {
+            (a + parent, b + child) for parent, child in links for a in ("", "/") for b in ("", "/")
+        }
         tf = node.resolve_topic_name("/tf")
         self._on_tf = [
             source
@@ -160,7 +169,7 @@ class Session:
 
     def _on_transforms(self, transforms: list[Transform], static: bool = False) -> list[Result]:
         for transform in transforms:
-            if transform.child in self._odom_spellings and transform.parent in self._global_spellings:
+            if (transform.parent, transform.child) in self._sent_links:
                 if self.pipeline.parameters.tf_broadcast and (self.active or static):
                     self._faults.check_sender(transform, static)
                 if len(transforms) == 1:
@@ -182,9 +191,9 @@ class Session:
         self.pipeline.on_map(message)
 
     def _on_measurement(self, source: Input, message: Any) -> list[Result] | None:
-        if not self.active:
+        if not (self.active or self.pipeline.own_odometry):
             return None
-        if self._only_lidars or not self.is_loading:
+        if self._map_waits or not self.is_loading:
             return self.pipeline.on_measurement(source.name, message)
         self.pipeline.pin_pose()
         self.pipeline.count_drop("starting", f"a message on {source.topic}", "the filter is not compiled yet")

@@ -116,6 +116,18 @@ def test_robots_with_nav2s_stock_names_in_the_params_file(check, tmp_path, robot
     check(save(tmp_path / "bag", ROBOTS[robot]()), "--params", tmp_path / "nav2.yaml")
 
 
+@pytest.mark.parametrize("stand_in", [False, True])
+def test_without_odometry_the_lidar_supplies_the_motion(options, baseline, tmp_path, stand_in):
+    static = Message(transforms=[messages.transform(0, "odom", messages.BASE_FRAME, (0, 0, 0))])
+    records = recorded({"/tf": None}) + [Record(0.0, "/tf_static", TF_MESSAGE, static)] * stand_in
+    out = tmp_path / "out"
+    summary = replay(save(tmp_path / "bag", records), out, *options, "--write-bag")
+    assert any("no odometry" in note for note in summary["notes"])
+    assert summary["inputs"]["odometry"] is None
+    assert np.allclose(trajectory(out), trajectory(baseline), rtol=0, atol=0.03)
+    assert "/odom" in (out / "bag" / "metadata.yaml").read_text()
+
+
 def test_stamps_in_simulated_time(check, tmp_path):
     assert check(save(tmp_path / "bag", recorded(), late=1e8))["first_update_s"] < 0.2
 
@@ -311,7 +323,8 @@ def test_bad_options_name_the_cause(run, options, tmp_path, arguments, cause):
 def test_what_a_bag_lacks_is_named(run, options, tmp_path):
     out = tmp_path / "out"
     assert "--map MAP.yaml" in refusal(run / "bag", out)
-    assert "no odometry" in refusal(save(tmp_path / "a", recorded({"/tf": None})), out, *options)
+    wheelless = save(tmp_path / "a", recorded({"/tf": None}))
+    assert "no odometry" in refusal(wheelless, out, *options, "-p", "use_odometry:=true")
     assert "no lidar" in refusal(save(tmp_path / "b", recorded({"/scan": None})), out, *options)
     records = recorded()
     for record in records:

@@ -122,6 +122,10 @@ class Measurement:
         """(n,) for states (n, d) of (x, y, yaw, *extras); 0 is a perfect match. Give it heavy tails."""
         raise NotImplementedError
 
+    def off_map(self, velocity: Pose | None) -> "Measurement":
+        """As `on_map`, for while there is no map. Only the `view` of what this returns is used."""
+        return self
+
     def on_map(self, model: MapModel | None, velocity: Pose | None) -> "Measurement":
         """The measurement to use in its place, if it needs a map."""
         return self

@@ -31,13 +31,19 @@ def list_inputs(parameters: Parameters) -> tuple[Input, ...]:
     topics = parameters.input_topics()
     if not topics:
         raise InputError("there is no input: set scan_topic, or one of " + ", ".join(f"{k}0" for k in KINDS))
-    other_kinds = any(given.kind != "scan" for given in topics)
+    others = [given.kind for given in topics if given.kind != "scan"]
+    scan_is_spare = bool(others) if parameters.use_odometry else any(KINDS[k].needs_map for k in others)
     inputs = []
     for given in topics:
         adapter = _adapter_class(given.name, given.kind, parameters)
-        optional = other_kinds and given.name == "scan0" and given.topic == TABLE["scan_topic"].default
+        optional = scan_is_spare and given.name == "scan0" and given.topic == TABLE["scan_topic"].default
         inputs.append(
             Input(given.name, given.kind, given.topic, adapter.message_type, adapter.needs_map, optional)
+        )
+    if not (parameters.use_odometry or any(source.needs_map for source in inputs)):
+        raise InputError(
+            "use_odometry is false, so a lidar has to supply the motion, but there is none: "
+            "set scan_topic or cloud0, or give the robot odometry"
         )
     return tuple(inputs)
 
@@ -73,7 +79,9 @@ class Channel:
         """One of its sensors has frozen, so that sensor's repeats were no sign of life after all."""
         if source == self._last_source and self.used is not None:
             self._arrived = self.used
-        why = "repeats the same values under fresh stamps while odometry says that the robot moves"
+        why = "repeats the same values under fresh stamps"
+        if self.adapter.parameters.use_odometry:
+            why += " while odometry says that the robot moves"
         self.lack = f"new values on {self.label}, which has frozen: it {why}"
         self.drop("frozen", f"its sensor {source.partition(':')[2]!r:.80} has frozen: it {why}")
 
@@ -109,11 +117,11 @@ class Channel:
         self.repeats.clear()
 
 
-def share_extras(channels: list[Channel]) -> tuple[Extra, ...]:
+def share_extras(channels: list[Channel], use_odometry: bool) -> tuple[Extra, ...]:
     """The state's dimensions beyond the pose. Tells each adapter its columns."""
     extras = {extra.name: extra for channel in channels for extra in channel.adapter.extras}
     layout = StateLayout(PLANE, tuple(extras.values()))
     for channel in channels:
         channel.adapter.columns = layout.columns(channel.adapter.extras)
-    only_lidars = all(channel.input.needs_map for channel in channels)
-    return (*extras.values(), *(() if only_lidars else ODOMETRY))
+    calibrates = use_odometry and not all(channel.input.needs_map for channel in channels)
+    return (*extras.values(), *(ODOMETRY if calibrates else ()))

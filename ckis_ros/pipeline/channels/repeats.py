@@ -1,9 +1,10 @@
 """Notices a driver that repeats its last values under fresh stamps. Stamps are nanoseconds."""
 
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +12,14 @@ from ckis_ros.geometry import rigid
 from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.numerics.arrays import Array
 from ckis_ros.pipeline.inputs.adapter import Move
+from ckis_ros.pipeline.results import SECOND
 
 NEGLIGIBLE = 0.05  #: An `Adapter.expected_change` so small that the old values are as good as new.
 MAX_SENSORS = 4096  #: On one topic.
 _SMALL = 1 << 15  # Bytes of an array that cost next to nothing to copy, as a scan's do.
 _SAMPLE = 256  # Items of a larger one that are compared first.
+_AT_REST = 0.02  # Metres, and radians.
+_NOISY = SECOND  # Values that go on changing for this long at rest are noisy.
 
 
 class Reading(Enum):
@@ -44,6 +48,13 @@ class _LargeArray:
         )
 
 
+class _Rest(NamedTuple):
+    """Where the robot has stood, and since when."""
+
+    stamp: int
+    odom: Rigid
+
+
 @dataclass(slots=True)
 class _Values:
     """One sensor's latest values, and the robot when they first came."""
@@ -52,6 +63,8 @@ class _Values:
     stamp: int
     odom: Rigid
     map_to_odom: Rigid | None
+    rest: _Rest
+    exact: bool = False  #: Whether the sensor has shown that it has no noise, as in some simulators.
     outdated_since: int | None = None
     frozen: bool = False  #: It stays so until the values change.
 
@@ -76,7 +89,9 @@ class RepeatDetector:
         if latest is None and len(self._latest) >= MAX_SENSORS:
             del self._latest[next(iter(self._latest))]
         if latest is None or stamp >= latest.stamp:
-            self._latest[sensor] = _Values(payload, stamp, odom, map_to_odom)
+            rest = latest.rest if latest and _is_near(latest.rest.odom, odom) else _Rest(stamp, odom)
+            exact = bool(latest and latest.exact)
+            self._latest[sensor] = _Values(payload, stamp, odom, map_to_odom, rest, exact)
         return True
 
     def judge_repeat(
@@ -98,5 +113,22 @@ class RepeatDetector:
         first.frozen = change > 1.0 and stamp - first.outdated_since > limit
         return Reading.FROZEN if first.frozen else Reading.OUTDATED
 
+    def judge_unaided(self, sensor: Hashable, stamp: int, odom: Rigid, limit: int) -> Reading:
+        """As `judge_repeat`, for a lidar that supplies the motion itself. `odom` is by momentum.
+
+        Only a lidar without noise repeats itself, and it shows that by doing so as soon as the robot rests.
+        """
+        first = self._latest[sensor]
+        if first.outdated_since is None:
+            first.exact |= (
+                _is_near(first.odom, odom, _AT_REST / 10) and first.stamp - first.rest.stamp < _NOISY
+            )
+        return self.judge_repeat(sensor, stamp, odom, lambda _: 0.0 if first.exact else math.inf, limit)
+
     def clear(self) -> None:
         self._latest.clear()
+
+
+def _is_near(a: Rigid, b: Rigid, tolerance: float = _AT_REST) -> bool:
+    """For level poses."""
+    return math.hypot(a[0] - b[0], a[1] - b[1], 2 * (a[5] * b[6] - a[6] * b[5])) < tolerance

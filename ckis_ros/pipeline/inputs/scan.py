@@ -46,4 +46,5 @@ class ScanAdapter(Adapter):
         duration = message.time_increment * (len(ranges) - 1)
         if not 1e-3 < abs(duration) <= MAX_DURATION:
             return Scan.from_ranges(ranges, start, step, near, far, mount)
-        return Scan.from_ranges(ranges, start, step, near, far, mount, duration, context.motion(duration))
+        motion = context.motion(duration) if parameters.use_odometry else None
+        return Scan.from_ranges(ranges, start, step, near, far, mount, duration, motion)

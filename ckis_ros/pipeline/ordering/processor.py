@@ -15,8 +15,8 @@ from ckis_ros.pipeline.ordering.clock import Clock
 from ckis_ros.pipeline.ordering.rewind import Update
 from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.reporting.status import Inputs, published_status
-from ckis_ros.pipeline.results import SECOND, Result
-from ckis_ros.pipeline.startup.initializer import Initializer
+from ckis_ros.pipeline.results import SECOND, OdometryOutput, Result
+from ckis_ros.pipeline.startup.initializer import Initializer, Lack
 
 
 class Entry(NamedTuple):
@@ -47,15 +47,18 @@ class MeasurementProcessor:
         self.usable = 0  #: Updates whose measurement showed that its sensor works.
         self._channels, self._initializer, self._context = channels, initializer, context
         self._history, self._gate = initializer.history, initializer.gate
+        self._own_odometry = initializer.own_odometry
         self._clock, self._drops = clock, drops
         self._first_update: int | None = None
 
     def process(self, entry: Entry, odom: Rigid, stretch: int, began: int) -> bool:
         """Fuse or drop a message. False if it has to wait for its mount. `began` is a thread CPU time."""
         stamp, channel, history, gate = entry.stamp, entry.channel, self._history, self._gate
-        if lack := self._initializer.prepare(stamp, odom, channel.input.needs_map):
+        own = self._own_odometry
+        lack = self._initializer.prepare(stamp, odom, channel.input.needs_map)
+        if lack and not (own and channel.input.needs_map):
             channel.lack = ""
-            self._drops.count(lack.cause, f"the localizer was waiting for {lack.words}", channel.name)
+            self._count(lack, channel)
             self.skip(entry, odom)
             return True
         self._context.move_to(channel.name, stamp, odom, stretch)
@@ -79,7 +82,20 @@ class MeasurementProcessor:
             measurement = None
 
         fresh, on_error = stamp > history.newest, channel.reject if channel.is_custom else None
-        estimate = history.fuse(Update(stamp, entry.identity, odom, measurement, entry.source, on_error))
+        wheels = None if own else odom
+        estimate = history.fuse(
+            Update(stamp, entry.identity, wheels, measurement, entry.source, on_error, bool(lack))
+        )
+        is_newest, own_output = stamp == history.newest, None
+        if own:
+            own_output = own.follow(stamp, estimate) if is_newest else None
+            odom = own.place(estimate)
+            self._initializer.note_update(stamp, odom)
+        if lack:
+            self._count(lack, channel)
+            if fresh:
+                self._wait(entry, odom, own_output)
+            return True
         self.updates += 1
         if self._first_update is None:
             self._first_update = stamp
@@ -93,7 +109,6 @@ class MeasurementProcessor:
             channel.mark_alive(entry.source, stamp, self._clock.now, reading)
         elif not self.is_fed(stamp):
             inputs = Inputs.UNUSABLE
-        is_newest = stamp == history.newest
         output = gate.submit(stamp, odom, estimate) if is_newest else gate.review(odom, estimate)
         result = Result(
             stamp,
@@ -111,11 +126,15 @@ class MeasurementProcessor:
             rigid.from_planar(estimate.motion),
             () if measurement is None else channel.adapter.sightings,
             estimate.confidence,
+            own_output,
         )
         self.results.append(result)
         if is_newest:
             self.last = result
         return True
+
+    def _count(self, lack: Lack, channel: Channel) -> None:
+        self._drops.count(lack.cause, f"the localizer was waiting for {lack.words}", channel.name)
 
     def _compare(self, entry: Entry, odom: Rigid) -> Reading:
         """Set a message's values beside the last from its sensor."""
@@ -126,6 +145,8 @@ class MeasurementProcessor:
         ):
             return Reading.NEW
         limit = channel.normal_silence(self._initializer.parameters.sensor_timeout)
+        if self._own_odometry and channel.input.needs_map:
+            return repeats.judge_unaided(entry.identity, entry.stamp, odom, round(limit * SECOND))
         return repeats.judge_repeat(
             entry.identity,
             entry.stamp,
@@ -143,9 +164,14 @@ class MeasurementProcessor:
             return
         if channel.has_other_sensor(entry.source, now, self._initializer.parameters.sensor_timeout):
             return
+        self._wait(entry, odom)
+
+    def _wait(self, entry: Entry, odom: Rigid | None, own_output: OdometryOutput | None = None) -> None:
+        """Record the status `waiting`."""
         self._gate.skip()
+        status, epoch = published_status(None), self._clock.epoch
         self.last = Result(
-            entry.stamp, channel.name, published_status(None), odom=odom, epoch=self._clock.epoch
+            entry.stamp, entry.channel.name, status, odom=odom, epoch=epoch, own_odometry=own_output
         )
         self.results.append(self.last)
 

@@ -53,6 +53,8 @@ class MeasurementQueue:
                 if (stamp := adapter.stamp(part)) is not None:
                     source = f"{channel.name}:{adapter.origin(part)}"
                     identity = source, adapter.identity(part)
+                    if channel.input.needs_map:
+                        self._odometry.hear(source, stamp)
                     entries.append(Entry(stamp, next(self._arrivals), channel, source, identity, part))
         except Exception as error:
             if not (isinstance(error, InputError) or channel.is_custom):

@@ -20,11 +20,12 @@ class Update(NamedTuple):
 
     stamp: int
     identity: Hashable  #: The same for a duplicate.
-    odom: Rigid
+    odom: Rigid | None  #: None for a robot that has no odometry.
     measurement: Any  #: None to follow odometry alone.
     source: str
     #: For a user's sensor model: takes the exception if it raises, and the update goes on without it.
     on_error: Callable[[Exception], None] | None = None
+    only_motion: bool = False  #: Whether to follow the base and no more, as there is no map or pose yet.
 
 
 class _Step(NamedTuple):
@@ -103,9 +104,11 @@ class RewindBuffer:
             if self._waypoints and (since := max(previous, self._sealed)) >= 0:
                 for waypoint in self._waypoints.between(since, update.stamp):
                     localizer.update(waypoint.stamp / SECOND, self._flatten(waypoint.odom), None, "")
-            estimate = localizer.update(
-                update.stamp / SECOND, self._flatten(update.odom), update.measurement, update.source
-            )
+            seconds, odom = update.stamp / SECOND, update.odom and self._flatten(update.odom)
+            if update.only_motion:
+                estimate = localizer.follow(seconds, update.measurement, update.source)
+            else:
+                estimate = localizer.update(seconds, odom, update.measurement, update.source)
         except Exception as error:
             localizer.rewind(snapshot)
             if update.on_error is None:

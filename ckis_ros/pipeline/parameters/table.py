@@ -52,6 +52,8 @@ GROUPS: dict[str, tuple[Spec, ...]] = {
         Spec("odom_frame_id", "odom", "The odometry frame.", restart=True, rule=_frame),
         Spec("base_frame_id", "base_footprint", "The robot's frame.", restart=True, rule=_frame),
         Spec("scan_topic", "scan", "The first lidar, also called `scan0`. Empty for none.", restart=True),
+        Spec("use_odometry", True, "With false, the lidar supplies the motion, and the node publishes "
+             "odom→base and the topic `odom`.", restart=True),
         Spec("odom_topic", "", "Take odometry from this nav_msgs/Odometry topic instead of TF.",
              restart=True),
         Spec("initial_pose_topic", "initialpose", "Where initial poses come from.", restart=True),
@@ -101,7 +103,7 @@ GROUPS: dict[str, tuple[Spec, ...]] = {
              "limits every search.", rule=_region),
     ),
     "Output": (
-        Spec("tf_broadcast", True, "Send map→odom."),
+        Spec("tf_broadcast", True, "Send map→odom, and odom→base if `use_odometry` is false."),
         Spec("transform_tolerance", 1.0, "Seconds by which map→odom is post-dated.", 0, 3600),
         Spec("publish_when_lost", False, "Keep sending the last good map→odom, and `amcl_pose`, while lost."),
         Spec("max_position_sigma", _FILTER.max_position_sigma, "Metres. A pose less sure than this is "

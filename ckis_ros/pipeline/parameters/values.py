@@ -92,6 +92,8 @@ class Parameters(ParameterValues):
         self._values = {name: spec.default for name, spec in TABLE.items()}
         self._values.update((name, value) for name, value in self.given.items() if is_known(name))
         self._values["scan_topic"] = self._values["scan0"] = self._values.get("scan0", self["scan_topic"])
+        if not self["use_odometry"]:
+            self._values["odom_topic"] = ""
         frames = ("global_frame_id", "odom_frame_id", "base_frame_id")
         for name in frames:
             self._values[name] = self[name].lstrip("/")
@@ -147,6 +149,8 @@ class Parameters(ParameterValues):
             match = _NUMBERED.fullmatch(name)
             if match and match[3] and match[1] in KINDS and not self.get(match[1] + match[2]):
                 found.append(f"Ignoring {name}, because {match[1] + match[2]} names no topic")
+        if self.given.get("odom_topic") and not self.use_odometry:
+            found.append("Ignoring odom_topic, because use_odometry is false")
         if not re.search("diff|omni", self.robot_model_type.lower()):
             found.append(
                 f"Motion plug-in {self.robot_model_type} cannot be loaded: using the differential model"

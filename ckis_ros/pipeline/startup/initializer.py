@@ -17,6 +17,7 @@ from ckis_ros.pipeline.results import SECOND
 from ckis_ros.pipeline.startup.initial_pose import GivenPose
 from ckis_ros.pipeline.startup.maps import MapKeeper
 from ckis_ros.pipeline.startup.saved import PosteriorStore
+from ckis_ros.pipeline.tf.own_odometry import OwnOdometry
 
 #: A clock and odometry that return this near to where a pose was given are a recording starting over.
 LOOP_TIME, LOOP_DISTANCE = 10 * SECOND, 3.0
@@ -56,9 +57,10 @@ class Initializer:
         maps: MapKeeper,
         store: PosteriorStore | None,
         drops: DropLog,
+        own_odometry: OwnOdometry | None,
     ) -> None:
         self.localizer, self.parameters, self.store = localizer, parameters, store
-        self.history = history
+        self.history, self.own_odometry = history, own_odometry
         self.gate = PublishGate(parameters)
         self.maps = maps
         self.told = False  #: Whether the user has given a pose, or asked for a search.
@@ -78,6 +80,8 @@ class Initializer:
         self.parameters = parameters
         self.history.window = round(parameters.late_window * SECOND)
         self.gate.configure(parameters)
+        if self.own_odometry:
+            self.own_odometry.timeout = parameters.sensor_timeout
 
     def lacks_map(self, needs_map: bool) -> bool:
         return needs_map and (self.maps.model is None or self._map_is_stale)
@@ -106,8 +110,13 @@ class Initializer:
 
     def pin(self, stamp: int, odom: Rigid) -> None:
         """From here on odometry carries a given pose, even if the first update is a long time coming."""
-        if self._given and self._given.odom is None:
+        if self._given and self._given.odom is None and not self.own_odometry:
             self.give(self._given._replace(odom=odom, stamp=stamp))
+
+    def note_update(self, stamp: int, odom: Rigid) -> None:
+        """In place of `pin` where the lidar supplies the motion, which is known only after the update."""
+        if self._given and self._given.odom is None:
+            self._given = self._given._replace(odom=odom, stamp=stamp)
 
     def is_where_given(self, odom: Rigid) -> bool:
         """Whether the robot still stands where the user said that it was."""
@@ -128,7 +137,8 @@ class Initializer:
         self._given, self._resumed, self.told = given, None, True
         self._deferred = self.maps.job is not None and self.maps.model is not None
         if not self._deferred:
-            self.history.set_pose(given.pose, given.covariance, given.odom)
+            own, odom = self.own_odometry, given.odom
+            self.history.set_pose(given.pose, given.covariance, own.as_motion(odom) if own and odom else odom)
             self.history.seal(given.stamp or -1)
             self.gate.accept(given.pose, given.odom)
 
@@ -140,10 +150,17 @@ class Initializer:
         self._given, self._resumed, self.told = None, None, True
 
     def resume(self, exported: dict[str, Any], trusted: bool, odom: Rigid | None = None) -> None:
-        self.localizer.resume(exported, trusted)
+        if self.own_odometry and odom:  # Only the scans can tell whether the robot has moved since.
+            trusted, odom = False, None
+        self._load(exported, trusted)
         self._resumed = odom and _Resumed(exported, odom)
-        self.history.seal()
         self._given, self.told = None, True
+
+    def _load(self, exported: dict[str, Any], trusted: bool) -> None:
+        self.localizer.resume(exported, trusted)
+        self.history.seal()
+        if self.own_odometry:
+            self.own_odometry.detach()
 
     def _restore(self, store: PosteriorStore) -> None:
         key = self._restored_for = self.maps.key
@@ -152,8 +169,7 @@ class Initializer:
             return
         try:
             if saved := store.load(key):
-                self.localizer.resume(saved, False)
-                self.history.seal()
+                self._load(saved, False)
                 self._drops.log.info(f"Checking the saved posterior {store.path(key)} against the sensors")
         except InputError as error:
             self._drops.warn(f"Not using the saved pose: {error}")
@@ -162,6 +178,9 @@ class Initializer:
         """After the clock has jumped back. If a recording has started over, so does its initial pose."""
         self.history.restart()
         self.gate.restart()
+        if self.own_odometry:  # It can't show whether the robot is back at the start.
+            self.own_odometry.restart(now)
+            return
         given = self._given
         if given is None or given.odom is None or given.stamp is None or odom is None:
             return

@@ -59,13 +59,22 @@ class TransformBuffer:
     """
 
     def __init__(
-        self, global_frame: str, odom_frame: str, drops: DropLog, detected: Collection[str] = ()
+        self,
+        global_frame: str,
+        odom_frame: str,
+        drops: DropLog,
+        detected: Collection[str] = (),
+        own_odometry: bool = False,
     ) -> None:
-        """Transforms on /tf to the `detected` frames are measurements, and no part of the tree."""
+        """Transforms on /tf to the `detected` frames are measurements, and no part of the tree.
+
+        With `own_odometry`, transforms from the odometry frame are our output too.
+        """
         #: Child frames, as their messages spell them, whose /tf traffic no lookup needs. Skip them unread.
         self.ignored: set[str] = set()
         self.version = 0  #: Rises whenever a chain may have changed.
-        self._global_frame, self._odom_frame = global_frame, odom_frame
+        self._outputs = (global_frame, odom_frame) if own_odometry else (global_frame,)
+        self._odom_frame = odom_frame
         self._drops, self._detected = drops, detected
         self._edges: dict[str, _Edge] = {}
         self._chains: dict[tuple[str, str], Chain | None] = {}
@@ -77,7 +86,7 @@ class TransformBuffer:
 
     def add(self, parent: str, spelling: str, stamp: int, raw: Rigid, static: bool = False) -> None:
         parent, child = parent.lstrip("/"), spelling.lstrip("/")
-        if parent == self._global_frame or (child in self._detected and not static):
+        if parent in self._outputs or (child in self._detected and not static):
             return
         value = validated(raw)
         if value is None or parent == child or not parent or not child:

@@ -1,5 +1,6 @@
 """Where the base is in the odometry frame, from TF or from a topic."""
 
+from collections.abc import Hashable
 from typing import Any
 
 from ckis_ros.geometry import rigid, se2
@@ -36,6 +37,9 @@ class Odometry:
             self._drops.warn(f"{self._topic} is in the frame {frame}, but odom_frame_id is {self._frame}")
         self._child = message.child_frame_id.lstrip("/") or self._base
         self._link.add(nanoseconds(message.header.stamp), value)
+
+    def hear(self, lidar: Hashable, stamp: int) -> None:
+        """Take a scan's stamp, which matters only where the lidars stand in for odometry."""
 
     def link(self) -> TransformHistory | None:
         """The transform that moves as the robot does. None if there is none yet, or odometry is static."""

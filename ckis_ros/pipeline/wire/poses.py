@@ -5,7 +5,10 @@ import numpy as np
 from ckis_ros.geometry.rigid import Rigid, from_planar
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.numerics.arrays import Floats
+from ckis_ros.pipeline.results import OdometryOutput
 from ckis_ros.pipeline.wire.cdr import Writer
+
+_UNMEASURED = 1e6  # The customary variance of an axis that odometry says nothing about.
 
 
 def _spatial_rows(poses: Floats, columns: int) -> Floats:
@@ -17,12 +20,29 @@ def _spatial_rows(poses: Floats, columns: int) -> Floats:
     return rows
 
 
-def pose_with_covariance(stamp: int, frame: str, pose: Pose, covariance: Floats) -> bytes:
-    """geometry_msgs/PoseWithCovarianceStamped; `covariance` is (3, 3), over x, y and yaw."""
+def _spatial_covariance(covariance: Floats, others: float = 0.0) -> list[float]:
+    """6 × 6 by rows, from (3, 3) over x, y and yaw. `others` is the variance of z, roll and pitch."""
     cells = [0.0] * 36
+    cells[14] = cells[21] = cells[28] = others
     for row, values in zip((0, 6, 30), covariance.tolist(), strict=True):
         cells[row], cells[row + 1], cells[row + 5] = values
-    return Writer().header(stamp, frame).doubles(*from_planar(pose), *cells).finish()
+    return cells
+
+
+def pose_with_covariance(stamp: int, frame: str, pose: Pose, covariance: Floats) -> bytes:
+    """geometry_msgs/PoseWithCovarianceStamped; `covariance` is (3, 3), over x, y and yaw."""
+    return (
+        Writer().header(stamp, frame).doubles(*from_planar(pose), *_spatial_covariance(covariance)).finish()
+    )
+
+
+def odometry(stamp: int, parent: str, child: str, pose: Rigid, output: OdometryOutput) -> bytes:
+    """nav_msgs/Odometry."""
+    vx, vy, spin = output.velocity
+    writer = Writer().header(stamp, parent).text(child)
+    writer.doubles(*pose, *_spatial_covariance(output.pose_covariance, _UNMEASURED))
+    writer.doubles(vx, vy, 0.0, 0.0, 0.0, spin, *_spatial_covariance(output.velocity_covariance, _UNMEASURED))
+    return writer.finish()
 
 
 def pose_array(stamp: int, frame: str, poses: Floats) -> bytes:

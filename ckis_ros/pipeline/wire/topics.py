@@ -27,6 +27,20 @@ def _transform(result: Result, pipeline: Pipeline) -> bytes | None:
     return poses.transform(stamp, parameters.global_frame_id, parameters.odom_frame_id, result.map_to_odom)
 
 
+def _odometry_transform(result: Result, pipeline: Pipeline) -> bytes | None:
+    parameters = pipeline.parameters
+    if not (result.own_odometry and result.odom and parameters.tf_broadcast):
+        return None
+    return poses.transform(result.stamp_ns, parameters.odom_frame_id, parameters.base_frame_id, result.odom)
+
+
+def _odometry(result: Result, pipeline: Pipeline) -> bytes | None:
+    if not (result.own_odometry and result.odom):
+        return None
+    parent, child = pipeline.parameters.odom_frame_id, pipeline.parameters.base_frame_id
+    return poses.odometry(result.stamp_ns, parent, child, result.odom, result.own_odometry)
+
+
 def _pose(result: Result, pipeline: Pipeline) -> bytes | None:
     if result.pose is None or result.posterior is None:
         return None
@@ -80,3 +94,10 @@ TOPICS = (
     Topic("particle_poses", "geometry_msgs/msg/PoseArray", _particles),
     MARKERS,
 )
+
+#: Published too, and first, if `use_odometry` is false.
+ODOMETRY_TOPICS = (TF._replace(encode=_odometry_transform), Topic("odom", "nav_msgs/msg/Odometry", _odometry))
+
+
+def topics_of(pipeline: Pipeline) -> tuple[Topic, ...]:
+    return TOPICS if pipeline.parameters.use_odometry else (*ODOMETRY_TOPICS, *TOPICS)

@@ -7,7 +7,7 @@ import numpy as np
 from ckis_ros.errors import InputError
 from ckis_ros.geometry.se2 import IDENTITY, Pose
 from ckis_ros.localization.sensors.base import MapModel, Measurement
-from ckis_ros.localization.sensors.lidar2d.beams import thin, thin_ranges
+from ckis_ros.localization.sensors.lidar2d.beams import deskew, thin, thin_ranges
 from ckis_ros.numerics.arrays import Floats, Singles
 
 
@@ -65,6 +65,12 @@ class Scan(Measurement):
         """Finite points (n, 2) in the base's frame, ordered by bearing."""
         thinned = thin(np.column_stack([points, np.zeros(len(points))]))
         return cls(thinned, (float(origin[0]), float(origin[1])), reach, obstructed=obstructed)
+
+    def off_map(self, velocity: Pose | None) -> Measurement:
+        (vx, vy, spin), seen = velocity or IDENTITY, Measurement()
+        motion = vx * self.duration, vy * self.duration, spin * self.duration
+        _, seen.view = deskew(self.points, IDENTITY, motion, self.origin)
+        return seen
 
     def on_map(self, model: MapModel | None, velocity: Pose | None) -> Measurement:
         if model is None:
