@@ -12,6 +12,7 @@ from ckis_ros.geometry.space import PLANE
 from ckis_ros.localization import stored
 from ckis_ros.localization.admission import admit
 from ckis_ros.localization.belief import Belief, tracked_belief
+from ckis_ros.localization.calibration.lidars import Calibration
 from ckis_ros.localization.estimate import Estimate, Status
 from ckis_ros.localization.filter.compression import Compressed
 from ckis_ros.localization.filter.layout import StateLayout
@@ -83,6 +84,7 @@ class Localizer:
         `odom` is None for a robot that has no odometry. With no reading, the estimate is dead-reckoned.
         """
         state = self._state
+        reading = state.calibration.timed(reading, source)
         measurement = reading and reading.on_map(self._map, state.odometer.velocity)
         control = self._move(stamp, odom, measurement, source)
         outcome = _Outcome(unusable=Unusable(control.fault) if control.fault or not measurement else None)
@@ -91,12 +93,15 @@ class Localizer:
         elif measurement and not outcome.unusable:
             state.noise.tune(measurement)
             state.trust.hear(measurement, stamp)
+        if not outcome.unusable:
+            state.calibration = state.calibration.after(measurement, source, state.odometer, state.belief)
         searched = bool(measurement and not outcome.unusable) and self._search(stamp, measurement)
         return self._assess(stamp, control, measurement, outcome, searched)
 
     def follow(self, stamp: float, reading: Measurement | None, source: str) -> Estimate:
         """Take only the motion from a reading: for a robot with no odometry, and no map or pose yet."""
         state = self._state
+        reading = state.calibration.timed(reading, source)
         control = self._move(stamp, None, reading and reading.off_map(state.odometer.velocity), source)
         state.novelty = Novelty()  # The map has had none of these views.
         if state.belief:
@@ -430,6 +435,7 @@ class Localizer:
         """Time and odometry start afresh. The robot is probably where it was, but that needs checking."""
         old = self._state
         self._state = state = State(shared_error=old.shared_error, relocations=old.relocations)
+        state.calibration = old.calibration.restarted()
         if old.belief and old.given and old.given.stamp is None:  # It has yet to be used.
             self._start(old.belief, Phase.TRUSTED, POLICY.wrong_given_pose)
             state.rough = old.rough
@@ -446,11 +452,21 @@ class Localizer:
         if not state.belief or state.trust.phase is not Phase.TRUSTED:
             return None
         track = state.belief.select(np.flatnonzero(state.belief.standing.tracked))
-        return stored.export(stored.Stored(track, state.odometer.last_view()), self.layout)
+        exported = stored.export(stored.Stored(track, state.odometer.last_view()), self.layout)
+        return {**exported, "timing": state.calibration.export()}
+
+    @property
+    def calibration(self) -> Calibration:
+        return self._state.calibration
+
+    def recall_timing(self, exported: dict[str, Any]) -> None:
+        """Take the lidars' timing from an `export`, whatever becomes of its pose. Raises InputError."""
+        self._state.calibration = self._state.calibration.recalling(exported.get("timing", {}))
 
     def resume(self, exported: Any, trusted: bool) -> None:
         """Carry on from `export`. Unless `trusted`, nothing is drivable until measurements confirm it."""
         restored, state = stored.restore(exported, self.layout), self._state
+        self.recall_timing(exported)
         if trusted:
             self._start(restored.belief, Phase.TRUSTED, POLICY.wrong_given_pose)
         else:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.belief import Belief
+from ckis_ros.localization.calibration.lidars import Calibration
 from ckis_ros.localization.learning import LearnedNoise
 from ckis_ros.localization.motion.lidar_odometry import Odometer
 from ckis_ros.localization.motion.novelty import Novelty
@@ -30,6 +31,7 @@ class State:
     odometer: Odometer = field(default_factory=Odometer)
     novelty: Novelty = field(default_factory=Novelty)
     noise: LearnedNoise = field(default_factory=LearnedNoise)
+    calibration: Calibration = field(default_factory=Calibration)
     #: Whether the hypotheses may be further off than they claim: nothing has been measured since a guess.
     rough: bool = False
     given: GivenPose | None = None

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from ckis_ros.geometry.se2 import IDENTITY, compose, transform
+from ckis_ros.geometry.se2 import compose, transform
 from ckis_ros.localization.maps.distance_field import BORDER, FARTHEST, METRES_PER_LEVEL, MapField
 from ckis_ros.localization.maps.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
 from ckis_ros.localization.sensors.lidar2d import rays
 from ckis_ros.localization.sensors.lidar2d.beams import MAX_POINTS, deskew
-from ckis_ros.localization.sensors.lidar2d.scan import Scan
+from ckis_ros.localization.sensors.lidar2d.scan import Scan, Sweep
 from ckis_ros.localization.sensors.lidar2d.score import log_likelihood, log_likelihoods
 
 
@@ -82,12 +82,12 @@ def test_points_are_hits_or_short_of_a_wall_or_beyond_one(point, kind):
 def test_ranges_are_cleaned_mounted_and_deskewed():
     ranges = np.array([2, np.nan, 0, np.inf, 3, -np.inf, 10, 0.1, 4], np.float32)
     upside_down = np.array([[1, 0, 0, 0.5], [0, -1, 0, 0], [0, 0, -1, 0.2], [0, 0, 0, 1.0]])
-    scan = Scan.from_ranges(ranges, 0.0, math.pi / 8, 0.0, 10.0, upside_down, 0.1, (0.2, 0.0, 0.1))
+    scan = Scan.from_ranges(ranges, 0.0, math.pi / 8, 0.0, 10.0, upside_down, Sweep(0.0, 0.1))
     exact = [
         compose((0.2 * share, 0, 0.1 * share), (x, y, 0))[:2]
         for share, x, y in [(0, 2.5, 0), (0.5, 0.5, -3), (1, -3.5, 0)]
     ]
-    points, _ = deskew(scan.points, IDENTITY, scan.motion, scan.origin)
+    points, _ = deskew(scan.points, *scan.ends(1, (2.0, 0.0, 1.0)), scan.origin)
     np.testing.assert_allclose(points[:2].T, exact, atol=1e-6)
     assert scan.origin == (0.5, 0.0)
 

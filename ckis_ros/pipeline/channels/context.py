@@ -1,5 +1,7 @@
 """Answers an adapter's questions about the robot."""
 
+from collections.abc import Callable
+
 from ckis_ros.geometry import rigid
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.numerics.arrays import Floats
@@ -52,6 +54,10 @@ class RobotContext:
 
     def motion(self, seconds: float) -> Pose:
         return self._odometry.motion(self._stamp, self._odom, int(seconds * SECOND))
+
+    def path(self) -> Callable[[float], Pose]:
+        motion, stamp, odom = self._odometry.motion, self._stamp, self._odom
+        return lambda seconds: motion(stamp, odom, int(seconds * SECOND))
 
     def warn(self, message: str) -> None:
         self._drops.warn(message)

@@ -1,7 +1,7 @@
 """What every kind of input provides, and what it may ask for."""
 
 import math
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from ckis_ros.geometry.se2 import Pose, compose, wrap
@@ -32,6 +32,9 @@ class Context(Protocol):
 
     def motion(self, seconds: float) -> Pose:
         """How the base moves in so many seconds from the stamp."""
+
+    def path(self) -> Callable[[float], Pose]:
+        """`motion` as a function that may be kept for some seconds."""
 
     def warn(self, message: str) -> None:
         """Log a warning, once for each text."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ckis_ros.errors import InputError
-from ckis_ros.localization.sensors.lidar2d.scan import Scan
+from ckis_ros.localization.sensors.lidar2d.scan import AT_ONCE, Scan, Sweep
 from ckis_ros.pipeline.inputs.adapter import Adapter, Context
 
 MAX_BEAMS = 100_000
@@ -38,13 +38,13 @@ class ScanAdapter(Adapter):
             raise InputError(f"its angle_min is {start:g} and its angle_increment {step:g}")
         if not (far > 0.0 and far > near):
             raise InputError(f"its range_min is {near:g} and its range_max {far:g}")
-        mount = context.levelled_mount(message.header.frame_id)
+        frame = message.header.frame_id
+        levelled, mount = context.levelled_mount(frame), context.mount(frame)
         parameters = self.parameters
         near, far = max(near, parameters.laser_min_range), far - min(_LAST_SHARE * far, _LAST_METRES)
         if 0.0 < parameters.laser_max_range < far:
             far = parameters.laser_max_range
         duration = message.time_increment * (len(ranges) - 1)
-        if not 1e-3 < abs(duration) <= MAX_DURATION:
-            return Scan.from_ranges(ranges, start, step, near, far, mount)
-        motion = context.motion(duration) if parameters.use_odometry else None
-        return Scan.from_ranges(ranges, start, step, near, far, mount, duration, motion)
+        sweep = Sweep(0.0, duration) if 1e-3 < abs(duration) <= MAX_DURATION else AT_ONCE
+        path = context.path() if parameters.use_odometry else None
+        return Scan.from_ranges(ranges, start, step, near, far, levelled, sweep, path, mount)

@@ -55,16 +55,17 @@ def thin(points: Floats) -> Singles:
     """
     centroids = np.empty((len(points), 3))
     count = start = 0
-    sum_x = sum_y = 0.0
+    sum_x = sum_y = sum_phase = 0.0
     for i in range(len(points)):
         sum_x += points[i, 0]
         sum_y += points[i, 1]
+        sum_phase += points[i, 2]
         after = min(i + 1, len(points) - 1)
         gap = (points[after, 0] - points[start, 0]) ** 2 + (points[after, 1] - points[start, 1]) ** 2
         if after == i or gap > SPACING**2:
             centroids[count, 0], centroids[count, 1] = sum_x / (i + 1 - start), sum_y / (i + 1 - start)
-            centroids[count, 2] = points[(start + i) // 2, 2]
-            count, start, sum_x, sum_y = count + 1, i + 1, 0.0, 0.0
+            centroids[count, 2] = sum_phase / (i + 1 - start)
+            count, start, sum_x, sum_y, sum_phase = count + 1, i + 1, 0.0, 0.0, 0.0
     kept = np.empty((3, min(count, MAX_POINTS)), np.float32)
     stride = count / MAX_POINTS if count > MAX_POINTS else 1.0
     for j in range(kept.shape[1]):

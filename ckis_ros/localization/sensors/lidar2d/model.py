@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ckis_ros.geometry.se2 import IDENTITY, Pose, transform
+from ckis_ros.geometry.se2 import Pose, transform
 from ckis_ros.localization.filter.layout import StateLayout
 from ckis_ros.localization.filter.mixture import Prior
 from ckis_ros.localization.filter.update import Proposal
@@ -51,11 +51,7 @@ class LidarModel:
         self._coarse: tuple[tuple[float, ...], CoarseMap] | None = None
 
     def observe(self, reading: Scan, velocity: Pose | None) -> "ScanOnMap":
-        motion = reading.motion
-        if motion is None:
-            vx, vy, spin = velocity or IDENTITY
-            motion = vx * reading.duration, vy * reading.duration, spin * reading.duration
-        return ScanOnMap(self, reading, motion)
+        return ScanOnMap(self, reading, velocity)
 
     def has_room(self, region: tuple[float, ...]) -> bool:
         if not region:
@@ -80,10 +76,16 @@ class ScanOnMap(Measurement):
     tolerance = 0.4
     best_ratio, sharpness = _BEST_RATIO, SEARCH_SHARPNESS
 
-    def __init__(self, model: LidarModel, scan: Scan, motion: Pose) -> None:
+    def __init__(self, model: LidarModel, scan: Scan, velocity: Pose | None) -> None:
         self._model, self._field, self.scan, self.origin = model, model.field, scan, scan.origin
-        self.points, self.view = deskew(scan.points, IDENTITY, motion, scan.origin)  #: `points` is (3, n).
+        self.velocity, self.ends = velocity, scan.ends(scan.timing.direction, velocity)
+        self.points, self.view = deskew(scan.points, *self.ends, scan.origin)  #: `points` is (3, n).
         self.shared_error = model.field.error
+
+    def best_score(self, ends: tuple[Pose, Pose], pose: Pose) -> float:
+        """The highest mean score near a pose, if the scan is de-skewed between other `Scan.ends`."""
+        points = deskew(self.scan.points, *ends, self.origin)[0]
+        return polish(self._field.table, self._field.geometry, points, np.array([pose]), True).item(0)
 
     def approximate(self, prior: Prior, log_masses: Floats, novelty: float) -> Approximation | Unusable:
         field = self._field

@@ -1,0 +1,50 @@
+"""The order in which a lidar casts its beams: de-skew a scan each way, and see which fits the map best."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ckis_ros.geometry.se2 import Pose
+from ckis_ros.localization.sensors.lidar2d.model import ScanOnMap
+
+#: As the message says; all at once, as in a simulator or a cloud that is de-skewed already; and in reverse.
+DIRECTIONS = (1, 0, -1)
+
+_LEVER = 3.0  # Metres. A turn counts as the move of a point this far away.
+_VISIBLE = 0.03  # Metres that the base must move during a sweep, for the order to show.
+_IN_PLACE = 0.45  # With a lower mean score than this, the pose may be wrong.
+#: Nats for each unit of mean score, and the most from one scan, since scans in a row share their errors.
+_SHARPNESS, _MOST_FROM_ONE = 50.0, 2.0
+_DECISIVE, _CERTAIN = 4.0, 12.0  # Nats. No more is kept, so that a changed driver is noticed.
+_PAUSE_PER_TRIAL, _LONGEST_PAUSE = 0.01, 8.0  # Seconds.
+
+
+class SweepDirection(NamedTuple):
+    """The evidence so far."""
+
+    leader: int | None = None  #: The last of DIRECTIONS that stood clear of the others.
+    against: tuple[float, ...] = (0.0, 0.0, 0.0)  #: Nats against each of them.
+    trials: int = 0
+    due: float = -math.inf  #: The stamp from which the next scan is tried.
+
+    @classmethod
+    def presumed(cls, direction: int) -> "SweepDirection":
+        """For a direction that has not been seen in this run."""
+        return cls(direction, tuple(_DECISIVE * (other != direction) for other in DIRECTIONS))
+
+    def after(self, scan: ScanOnMap, pose: Pose, stamp: float) -> "SweepDirection":
+        """Try a scan that was taken near `pose`."""
+        first, last = scan.scan.ends(1, scan.velocity)
+        if math.dist(first[:2], last[:2]) + _LEVER * abs(last[2] - first[2]) < _VISIBLE:
+            return self._replace(due=stamp + min(_PAUSE_PER_TRIAL * self.trials, 0.5))
+        at_once = scan.scan.ends(0, scan.velocity)
+        scores = np.array([scan.best_score(ends, pose) for ends in ((first, last), at_once, (last, first))])
+        against = np.array(self.against)
+        if scores.max() > _IN_PLACE:
+            against += np.minimum(_SHARPNESS * (scores.max() - scores), _MOST_FROM_ONE)
+            against = np.minimum(against - against.min(), _CERTAIN)
+        margin = np.sort(against)[1]
+        leader = DIRECTIONS[int(against.argmin())] if margin >= _DECISIVE else self.leader
+        pause = _LONGEST_PAUSE if margin >= _CERTAIN else min(_PAUSE_PER_TRIAL * self.trials, _LONGEST_PAUSE)
+        return SweepDirection(leader, tuple(against.tolist()), self.trials + 1, stamp + pause)
