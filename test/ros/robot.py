@@ -140,7 +140,7 @@ class Robot(Rig):
         """Also checks that the pose is right."""
         before = len(self.heard["amcl_pose"])
         self.drive_until(lambda: self.status == "tracking" and len(self.heard["amcl_pose"]) > before + 5)
-        assert self.error() < 0.05
+        assert self.error() < 0.05, self.error()
 
     # Outputs
 
