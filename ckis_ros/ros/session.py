@@ -89,6 +89,7 @@ class Session:
             for source in self.pipeline.inputs
             if source.kind == "landmark" and node.resolve_topic_name(source.topic) == tf
         ]
+        self._was_given_a_pose = False  # While inactive. One in the parameters holds at activation.
         self._undo: list[Callable[[], Any]] = []
         self._saved = time.monotonic()
 
@@ -192,6 +193,8 @@ class Session:
 
     def _on_measurement(self, source: Input, message: Any) -> list[Result] | None:
         if not (self.active or self.pipeline.own_odometry):
+            if self._was_given_a_pose:  # It held when it came, though odometry may not have begun by then.
+                self.pipeline.pin_pose()
             return None
         if self._map_waits or not self.is_loading:
             return self.pipeline.on_measurement(source.name, message)
@@ -201,6 +204,7 @@ class Session:
 
     def _on_initial_pose(self, message: Any) -> None:
         if self.pipeline.on_initial_pose(message) and not self.active:
+            self._was_given_a_pose = True
             self._log.info("The pose takes effect once the node is active")
 
     def _subscribe(
