@@ -21,10 +21,11 @@ from ckis_ros.pipeline.ordering.processor import MeasurementProcessor
 from ckis_ros.pipeline.ordering.queue import MIN_WAIT, MeasurementQueue
 from ckis_ros.pipeline.ordering.rewind import RewindBuffer
 from ckis_ros.pipeline.parameters.values import Parameters, needs_restart
+from ckis_ros.pipeline.reporting.calibration import CalibrationReport
 from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.reporting.events import EventLog
 from ckis_ros.pipeline.reporting.health import Health
-from ckis_ros.pipeline.results import Diagnostics, Event, Input, Log, Result, nanoseconds
+from ckis_ros.pipeline.results import Diagnostics, Event, Input, Log, Miscalibration, Result, nanoseconds
 from ckis_ros.pipeline.startup.initial_pose import GivenPose, checked_pose, pose_from_message
 from ckis_ros.pipeline.startup.initializer import Initializer
 from ckis_ros.pipeline.startup.maps import MapKeeper, grid_from_message
@@ -104,6 +105,7 @@ class Pipeline:
         context = RobotContext(parameters.base_frame_id, self.transforms, odometry, drops)
         self._processor = processor = MeasurementProcessor(channels, initializer, context, clock, drops)
         self._queue = MeasurementQueue(processor, history, odometry, clock, drops, max_wait)
+        self._calibration = CalibrationReport(initializer, self.transforms, drops)
         self._events = EventLog()
         self._health = Health(channels, initializer, self._queue, processor, odometry, clock, drops)
 
@@ -268,6 +270,7 @@ class Pipeline:
         """Call a few times a second, with any clock's seconds: notices a finished map, and total silence."""
         self._initializer.collect_map()
         self._health.tick(now)
+        self._calibration.log_new()
 
     # Outliving this pipeline
 
@@ -341,7 +344,12 @@ class Pipeline:
     @property
     def calibration(self) -> dict[str, dict[str, float | None]]:
         """What the motion has shown of each input's clock and mount, by the input's name."""
-        return {}
+        return self._calibration.figures()
+
+    @property
+    def miscalibrations(self) -> list[Miscalibration]:
+        """What in `calibration` is worth mending, and how. A well-calibrated robot has none."""
+        return self._calibration.miscalibrations()
 
     def given_transform(self) -> Transform | None:
         """map→odom by the given pose alone, at the newest odometry, while the robot stands at that pose."""
@@ -367,4 +375,4 @@ class Pipeline:
         return self._health.missing()
 
     def diagnostics(self) -> Diagnostics:
-        return self._health.diagnostics(self.seed)
+        return self._calibration.added_to(self._health.diagnostics(self.seed))

@@ -90,6 +90,15 @@ class Event(NamedTuple):
     details: dict[str, float | str]  #: Names end in their unit, as the `distance_m` of "relocated" does.
 
 
+class Miscalibration(NamedTuple):
+    """Something in the robot's set-up that its motion has shown to be wrong, and that the user must mend."""
+
+    input: str  #: As `Pipeline.calibration` names it.
+    kind: str  #: "mount", "clock" or "scale".
+    problem: str  #: A sentence.
+    remedy: str
+
+
 class Level(IntEnum):
     """As diagnostic_msgs/DiagnosticStatus."""
 

@@ -11,7 +11,7 @@ import numpy as np
 from ckis_ros.localization.estimate import Status
 from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.numerics.arrays import Array, Floats
-from ckis_ros.pipeline.results import SECOND, Event
+from ckis_ros.pipeline.results import SECOND, Event, Miscalibration
 from ckis_ros.replay.mapping.changes import MapChanges
 from ckis_ros.replay.scoring import Comparison, compare, statistics
 from ckis_ros.replay.track import STATUSES, Track
@@ -53,6 +53,7 @@ class Outcome:
     parameters: dict[str, Any] = field(default_factory=dict)
     events: Sequence[Event] = ()
     calibration: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)  #: By input.
+    miscalibrations: Sequence[Miscalibration] = ()
     changes: MapChanges | None = None  #: To `grid`.
     pose_given: bool = False  #: Whether the user or the bag gave an initial pose.
 
@@ -120,7 +121,7 @@ class Outcome:
         }
         return {
             "version": SUMMARY_VERSION,
-            **verdict(figures, self.dropped_inputs, self.pose_given)._asdict(),
+            **verdict(figures, self.dropped_inputs, self.pose_given, self.miscalibrations)._asdict(),
             **figures,
             "warnings": self.warnings + self._overlap_warnings(),
             "notes": self.notes,

@@ -261,6 +261,7 @@ class Run:
             changes=changes,
             events=pipeline.events,
             calibration=pipeline.calibration,
+            miscalibrations=pipeline.miscalibrations,
             pose_given=bool(parameters.set_initial_pose or self._incidents.given_poses),
             landmarks=pipeline.landmarks,
             reference=reference,

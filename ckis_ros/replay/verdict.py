@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ckis_ros.pipeline.results import Miscalibration
+
 #: Kinds of event, the most serious first. A loss that never ends comes before all, and other kinds after.
 _SERIOUS = ("relocated", "lost", "sensor_fault", "odometry_fault", "map_mismatch")
 
@@ -73,10 +75,22 @@ def by_seriousness(events: Sequence[Described]) -> list[int]:
 
 
 def verdict(
-    figures: Mapping[str, Any], dropped: Sequence[DroppedInput] = (), pose_given: bool = False
+    figures: Mapping[str, Any],
+    dropped: Sequence[DroppedInput] = (),
+    pose_given: bool = False,
+    miscalibrations: Sequence[Miscalibration] = (),
 ) -> Verdict:
     """From the figures of summary.json. What explains the rest comes first: drops, then the worst event."""
     overall = _overall(figures, pose_given)
+    if miscalibrations:
+        mounts = [one.problem for one in miscalibrations if one.kind == "mount"]  # They bias every pose.
+        others = [f"{one.problem} {one.remedy}" for one in miscalibrations if one.kind != "mount"]
+        remedies = [one.remedy for one in miscalibrations if one.kind == "mount"]
+        overall = Verdict(
+            overall.grade,
+            " ".join([overall.verdict, *mounts]),
+            " ".join([overall.detail, *others, *remedies]),
+        )
     if events := figures["events"]:
         worst = events[by_seriousness(events)[0]]
         lead = f"{title(worst)}. {worst['cause'].rstrip('.')}." if worst["cause"] else f"{title(worst)}."

@@ -149,7 +149,7 @@ def test_a_cloud_tracks_like_the_scan_in_it(shape):
 def test_the_band_is_measured_in_the_base_frame():
     rolled = np.array([[1.0, 0, 0, 0.5], [0, -1, 0, 0], [0, 0, -1, 1], [0, 0, 0, 1]])
     x, y, z = np.array([[3, 2, 1, 0, math.nan], [0, 0, 0, 4, 0], [0, 0.5, 0.95, 0, 0]], np.float32)
-    assert nearest_returns(x, y, z, rolled, 0.1, 1.5, 0.01, 50.0).tolist() == [[0.5, -4], [2.5, 0]]
+    assert nearest_returns(x, y, z, rolled, 0.1, 1.5, 0.01, 50.0)[0].tolist() == [[0.5, -4], [2.5, 0]]
 
 
 def test_a_cloud_keeps_the_nearest_point_of_every_bearing():
@@ -159,7 +159,9 @@ def test_a_cloud_keeps_the_nearest_point_of_every_bearing():
     points = points[np.argsort(np.hypot(*points.T))]
     bearings = np.rint((np.arctan2(points[:, 1], points[:, 0]) / math.tau + 0.5) * BEARINGS) % BEARINGS
     nearest = points[np.unique(bearings, return_index=True)[1]]
-    assert np.array_equal(nearest_returns(x, y, np.ones_like(x), np.eye(4), 0.1, 1.5, 0.001, 50.0), nearest)
+    found, chosen = nearest_returns(x, y, np.ones_like(x), np.eye(4), 0.1, 1.5, 0.001, 50.0)
+    assert np.array_equal(found, nearest)
+    assert np.array_equal(found, np.column_stack([x, y])[chosen])
 
 
 @pytest.mark.parametrize(("field", "named"), [("data", "shorter"), ("fields", "x, y and z")])

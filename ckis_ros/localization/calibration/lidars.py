@@ -32,7 +32,9 @@ class LidarCalibration(NamedTuple):
         sweep, direction = scan.sweep, self.direction.leader
         if direction is None:
             direction = 1 if sweep.timed else 0
-        usual = (0.0,) if sweep.timed else (0.5,) if self.direction.leader == 0 else (0.0, 1.0)
+        usual = (0.0,) if sweep.timed else (0.0, 1.0)
+        if self.direction.leader == 0 and sweep.duration:  # All points hold at the stamp.
+            usual = (sweep.middle / sweep.duration,)
         if scan.path is None:  # There is no other clock. A message that is right so far is believed.
             return Timing(direction, 0.0 if direction == 1 else sum(usual) / len(usual))
         if not (offset := self.comparison.offset):

@@ -12,6 +12,8 @@ from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.numerics.bearings import diamond_angle
 from ckis_ros.numerics.jit import compiled, subroutine
 from ckis_ros.pipeline.inputs.adapter import Adapter, Context
+from ckis_ros.pipeline.inputs.point_times import TIME_FIELDS, seconds_from_stamp
+from ckis_ros.pipeline.results import nanoseconds
 from ckis_ros.pipeline.spec import ParameterValues, Spec
 
 MAX_POINTS = 5_000_000
@@ -48,19 +50,38 @@ class CloudAdapter(Adapter):
 
     def warm_up(self) -> None:
         x, y, z = _read_only(np.ones((2, 3), np.float32).T)
-        Scan.from_points(nearest_returns(x, y, z, np.eye(4), 0.0, 2.0, 0.0, 2.0), (0.0, 0.0))
+        Scan.from_points(nearest_returns(x, y, z, np.eye(4), 0.0, 2.0, 0.0, 2.0)[0], (0.0, 0.0))
 
     def payload(self, message: Any) -> Any:
         return np.frombuffer(message.data, np.uint8)
 
     def convert(self, message: Any, context: Context) -> Scan:
-        mount = context.levelled_mount(message.header.frame_id)
+        frame = message.header.frame_id
+        levelled, mount = context.levelled_mount(frame), context.mount(frame)
         near, far = max(self.parameters.laser_min_range, 0.01), self.parameters.laser_max_range
         x, y, z = _coordinates(message)
-        points = nearest_returns(x, y, z, mount, self._low, self._high, near, far if far > 0 else 1e4)
+        points, chosen = nearest_returns(
+            x, y, z, levelled, self._low, self._high, near, far if far > 0 else 1e4
+        )
         # A cloud that holds the floor, or anything else outside the band, is from a sensor that works.
         working = len(points) < FEWEST_POINTS and 4 * int(np.count_nonzero(np.abs(x) > 0)) > len(x)
-        return Scan.from_points(points, (mount[0, 3], mount[1, 3]), obstructed=working)
+        times = self._times(message, chosen, context) if len(points) >= FEWEST_POINTS else None
+        path = context.path() if self.parameters.use_odometry else None
+        origin = levelled[0, 3], levelled[1, 3]
+        return Scan.from_points(points, origin, obstructed=working, times=times, path=path, mount=mount)
+
+    def _times(self, message: Any, chosen: Array, context: Context) -> Floats | None:
+        """Seconds from the stamp to each of the chosen points, if the cloud tells."""
+        for field in message.fields:
+            if field.name in TIME_FIELDS and field.datatype in _FIELD_TYPES:
+                values = _view(message, field)
+                try:
+                    return seconds_from_stamp(values, chosen, nanoseconds(message.header.stamp))
+                except InputError as error:
+                    context.warn(
+                        f"A cloud on {self.name} is not de-skewed: its values of {field.name} {error}"
+                    )
+        return None
 
 
 def _coordinates(message: Any) -> list[Array]:
@@ -73,17 +94,20 @@ def _coordinates(message: Any) -> list[Array]:
     fields = {field.name: field for field in message.fields}
     if not all(axis in fields and fields[axis].datatype in _FIELD_TYPES for axis in "xyz"):
         raise InputError(f"it needs numeric fields x, y and z, and has {', '.join(fields) or 'none'}")
-    strides = (max(message.row_step, columns * step), step)
-    views: list[Array] = []
-    for axis in "xyz":
-        kind = np.dtype((">" if message.is_bigendian else "<") + _FIELD_TYPES[fields[axis].datatype])
-        offset = fields[axis].offset
-        if offset + kind.itemsize > step or (rows - 1) * strides[0] + columns * step > len(message.data):
-            raise InputError("its data is shorter than its fields, width and height say")
-        views.append(np.ndarray((rows, columns), kind, message.data, offset, strides))
-    if strides[0] != columns * step or any(view.dtype != np.float32 for view in views):
+    views = [_view(message, fields[axis]) for axis in "xyz"]
+    if message.row_step > columns * step or any(view.dtype != np.float32 for view in views):
         views = list(np.moveaxis(np.dstack([view.astype(np.float32) for view in views]), -1, 0))
     return _read_only(view.reshape(-1) for view in views)
+
+
+def _view(message: Any, field: Any) -> Array:
+    """A numeric field's values (height, width), in place."""
+    rows, columns, step = message.height, message.width, message.point_step
+    row_step = max(message.row_step, columns * step)
+    kind = np.dtype((">" if message.is_bigendian else "<") + _FIELD_TYPES[field.datatype])
+    if field.offset + kind.itemsize > step or (rows - 1) * row_step + columns * step > len(message.data):
+        raise InputError("its data is shorter than its fields, width and height say")
+    return np.ndarray((rows, columns), kind, message.data, field.offset, (row_step, step))
 
 
 def _read_only(arrays: Iterable[Array]) -> list[Array]:
@@ -97,10 +121,11 @@ def _read_only(arrays: Iterable[Array]) -> list[Array]:
 @compiled
 def nearest_returns(
     x: Array, y: Array, z: Array, mount: Floats, low: float, high: float, near: float, far: float
-) -> Floats:
-    """The nearest point (m, 2) on each bearing from the sensor, in the base frame, counter-clockwise."""
+) -> tuple[Floats, Array]:
+    """The nearest point (m, 2) on each bearing from the sensor, in the base frame, counter-clockwise; and
+    their indices (m,)."""
     best = np.full(BEARINGS, far * far)
-    points = np.empty((BEARINGS, 2))
+    points, chosen = np.empty((BEARINGS, 2)), np.empty(BEARINGS, np.int64)
     for i in range(len(x)):
         height = mount[2, 0] * x[i] + mount[2, 1] * y[i] + mount[2, 2] * z[i] + mount[2, 3]
         if not low <= height <= high:
@@ -112,14 +137,15 @@ def nearest_returns(
             continue
         bearing = _bearing(u, v)
         if square < best[bearing]:
-            best[bearing] = square
+            best[bearing], chosen[bearing] = square, i
             points[bearing, 0], points[bearing, 1] = u + mount[0, 3], v + mount[1, 3]
     count = 0
     for bearing in range(BEARINGS):
         if best[bearing] < far * far:
             points[count, 0], points[count, 1] = points[bearing, 0], points[bearing, 1]
+            chosen[count] = chosen[bearing]
             count += 1
-    return points[:count]
+    return points[:count], chosen[:count]
 
 
 @subroutine

@@ -10,7 +10,8 @@ from ckis_ros.localization.sensors.lidar2d.scan import AT_ONCE, Scan, Sweep
 from ckis_ros.pipeline.inputs.adapter import Adapter, Context
 
 MAX_BEAMS = 100_000
-MAX_DURATION = 0.5  #: Seconds. A longer scan means that `time_increment` holds something else.
+#: Seconds. A shorter scan is as good as instant, and a longer one means that its times hold something else.
+MIN_DURATION, MAX_DURATION = 0.001, 0.5
 
 #: A beam with no return may read `range_max` plus noise, as in Gazebo. So the last of the range is left out:
 #: this share of it, and at most this many metres.
@@ -45,6 +46,6 @@ class ScanAdapter(Adapter):
         if 0.0 < parameters.laser_max_range < far:
             far = parameters.laser_max_range
         duration = message.time_increment * (len(ranges) - 1)
-        sweep = Sweep(0.0, duration) if 1e-3 < abs(duration) <= MAX_DURATION else AT_ONCE
+        sweep = Sweep(0.0, duration) if MIN_DURATION < abs(duration) <= MAX_DURATION else AT_ONCE
         path = context.path() if parameters.use_odometry else None
         return Scan.from_ranges(ranges, start, step, near, far, levelled, sweep, path, mount)

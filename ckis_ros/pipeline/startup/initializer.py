@@ -1,6 +1,7 @@
 """The Localizer, and everything but measurements that changes its mind: maps, poses, saved posteriors."""
 
 import math
+from contextlib import suppress
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -70,6 +71,7 @@ class Initializer:
         self._map_is_stale = False  # Whether a search is waiting for it.
         self._demands_pose: bool = parameters.always_reset_initial_pose
         self._restored_for: str | None = None
+        self._recalled_for: str | None = None
         self._resumed: _Resumed | None = None  # Until an update.
 
     def configure(self, parameters: Parameters) -> None:
@@ -96,6 +98,8 @@ class Initializer:
             self.collect_map()
         if self.lacks_map(needs_map):
             return Lack.MAP
+        if self.store and self._recalled_for != self.maps.key and not self.maps.lacking:
+            self._recall_timing(self.store)
         if self._resumed:
             resumed, self._resumed = self._resumed, None
             if _has_moved(resumed.odom, odom):
@@ -161,6 +165,14 @@ class Initializer:
         self.history.seal()
         if self.own_odometry:
             self.own_odometry.detach()
+
+    def _recall_timing(self, store: PosteriorStore) -> None:
+        """The lidars' timing holds wherever the robot starts. Without it, it is soon learned again."""
+        self._recalled_for = self.maps.key
+        with suppress(InputError):
+            if saved := store.load(self.maps.key):
+                self.localizer.recall_timing(saved)
+                self.history.seal()
 
     def _restore(self, store: PosteriorStore) -> None:
         key = self._restored_for = self.maps.key

@@ -140,6 +140,10 @@ class TransformBuffer:
             self._chains.clear()
             self.version += 1
 
+    def parent(self, frame: str) -> str | None:
+        edge = self._edges.get(frame.lstrip("/"))
+        return edge.parent if edge else None
+
     def _ancestry(self, frame: str) -> list[str]:
         """The frame, its parent, and so on to the root."""
         frames = [frame]
