@@ -52,6 +52,7 @@ class Estimate(NamedTuple):
     velocity: Pose | None = None  #: In the base's frame.
     fault: str = ""  #: What is wrong with this reading's sensor, if anything is.
     doubt: str = ""  #: Why the pose is not to be driven on, if it once was.
+    last_doubt: str = ""  #: Why a trusted pose was last given up, even if another was accepted at once.
     map_agrees: bool = True  #: False where the building has changed, or isn't mapped.
     step_covariance: Floats | None = None  #: Of `motion` since the last update, in the base's frame then.
     velocity_covariance: Floats | None = None

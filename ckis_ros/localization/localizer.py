@@ -38,7 +38,11 @@ from ckis_ros.localization.trust.sensors import shared_error
 from ckis_ros.numerics.arrays import Floats
 
 _FLOOR_CHANGE_SECONDS = 60.0  # A pose given this long before a new map may have been meant for it.
-_AGREEMENT_METRES, _AGREEING_FIT = 2.0, 0.6  # The map agrees while the fit over so many metres is above this.
+_AGREEMENT_METRES, _AGREEING_FIT = (
+    2.0,
+    0.75,
+)  # The map agrees while the fit over so many metres is above this.
+_BLAME_SECONDS = 3.0  # A loss this soon after the scene changed wholly is put down to that.
 _NO_RATIOS = np.empty(0)
 _NOTHING = Unusable()
 
@@ -145,6 +149,8 @@ class Localizer:
             state.odometer, stamp, odom, view, source, state.noise.process.scales
         )
         state.updates += 1
+        if state.odometer.unconfirmed:
+            state.scene_changed = stamp
         state.trust.allow_for_being_carried(control.carried)
         if control.guessed or control.carried > POLICY.unbroken:
             self._searcher.cancel()  # What it finds could not be brought up to now.
@@ -332,7 +338,7 @@ class Localizer:
                 mixture, log_masses, shared, self._levels, self._is_angle, outcome.compression_error
             )
         doubt = ""
-        if word is Status.LOST:
+        if word is Status.LOST or trust.phase is Phase.LOST:
             doubt = (
                 monitor.TOO_UNSURE if trust.phase is Phase.TRUSTED else trust.doubt or monitor.NOTHING_FITS
             )
@@ -349,6 +355,7 @@ class Localizer:
             velocity=state.odometer.velocity,
             fault=unusable.fault if unusable else "",
             doubt=doubt,
+            last_doubt=state.last_doubt,
             map_agrees=state.agreement > _AGREEING_FIT,
             step_covariance=control.steps[0].noises[USUAL],
             velocity_covariance=state.odometer.velocity_covariance,
@@ -367,8 +374,11 @@ class Localizer:
         state, trust = self._state, self._state.trust
         trust.phase, trust.pinned = Phase.LOST, False
         trust.pause, trust.next_search = POLICY.shortest_pause, -math.inf
-        if now.elsewhere < 0.5 and trust.doubt != monitor.CARRIED:
+        if state.odometer.stamp < state.scene_changed + _BLAME_SECONDS:
+            trust.doubt = monitor.CARRIED
+        elif now.elsewhere < 0.5 and trust.doubt != monitor.CARRIED:
             trust.doubt = monitor.BETTER_PLACE
+        state.last_doubt = trust.doubt
         trust.covered = trust.covered and now.elsewhere < 0.5
         state.noise = LearnedNoise()  # Perhaps it is the noise that has changed.
         state.given = state.given and state.given._replace(failed=True)

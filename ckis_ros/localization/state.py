@@ -1,5 +1,6 @@
 """All that passes from one update to the next."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -39,8 +40,10 @@ class State:
     asked_to_search: bool = False
     shared_error: tuple[float, ...] | None = None
     agreement: float = 1.0  #: How well the map has fitted over the last few metres.
+    scene_changed: float = -math.inf  #: When a scan last failed to continue the one before.
     updates: int = 0
     relocations: int = 0
+    last_doubt: str = ""  #: Why a trusted pose was last given up.
 
     def copy(self) -> "State":
         twin = State(**vars(self))

@@ -22,10 +22,23 @@ from ckis_ros.pipeline.ordering.queue import MIN_WAIT, MeasurementQueue
 from ckis_ros.pipeline.ordering.rewind import RewindBuffer
 from ckis_ros.pipeline.parameters.values import Parameters, needs_restart
 from ckis_ros.pipeline.reporting.calibration import CalibrationReport
+from ckis_ros.pipeline.reporting.coasting import Coaster
 from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.reporting.events import EventLog
 from ckis_ros.pipeline.reporting.health import Health
-from ckis_ros.pipeline.results import Diagnostics, Event, Input, Log, Miscalibration, Result, nanoseconds
+from ckis_ros.pipeline.reporting.pose_watch import PoseWatch
+from ckis_ros.pipeline.reporting.sensor_watch import SensorWatch
+from ckis_ros.pipeline.reporting.wheel_watch import WheelWatch
+from ckis_ros.pipeline.results import (
+    SECOND,
+    Diagnostics,
+    Event,
+    Input,
+    Log,
+    Miscalibration,
+    Result,
+    nanoseconds,
+)
 from ckis_ros.pipeline.startup.initial_pose import GivenPose, checked_pose, pose_from_message
 from ckis_ros.pipeline.startup.initializer import Initializer
 from ckis_ros.pipeline.startup.maps import MapKeeper, grid_from_message
@@ -103,11 +116,27 @@ class Pipeline:
         maps = MapKeeper(users, self.needs_map, background, drops)
         self._initializer = initializer = Initializer(localizer, history, parameters, maps, store, drops, own)
         context = RobotContext(parameters.base_frame_id, self.transforms, odometry, drops)
-        self._processor = processor = MeasurementProcessor(channels, initializer, context, clock, drops)
+        self._events = events = EventLog(clock, drops.log)
+        self._pose_watch, self._wheel_watch = PoseWatch(events), None if own else WheelWatch(events)
+        self._sensor_watch = watch = SensorWatch(events, parameters.sensor_timeout)
+        self._processor = processor = MeasurementProcessor(
+            channels, initializer, context, clock, drops, watch
+        )
         self._queue = MeasurementQueue(processor, history, odometry, clock, drops, max_wait)
         self._calibration = CalibrationReport(initializer, self.transforms, drops)
-        self._events = EventLog()
-        self._health = Health(channels, initializer, self._queue, processor, odometry, clock, drops)
+        self._coaster = Coaster(initializer, self._pose_watch)
+        self._health = Health(
+            channels,
+            initializer,
+            self._queue,
+            processor,
+            odometry,
+            clock,
+            drops,
+            events,
+            self._pose_watch,
+            self._coaster,
+        )
 
         if superseded := parameters.superseded():
             drops.log.info(
@@ -125,7 +154,9 @@ class Pipeline:
 
     def on_measurement(self, name: str, message: Any) -> list[Result]:
         """Take a message for the input of that name."""
-        self._queue.add(self._channels[name], message)
+        channel = self._channels[name]
+        self._sensor_watch.on_arrival(channel)
+        self._queue.add(channel, message)
         if self._clock.jumped_to is not None:
             self._start_epoch(self._clock.jumped_to)
             self._queue.release()
@@ -178,7 +209,7 @@ class Pipeline:
             return False
         self._drops.log.info("Setting the pose to ({:.3f}, {:.3f}, {:.3f})".format(*given.pose))
         self._initializer.give(self._dated(given, nanoseconds(message.header.stamp)))
-        self._events.on_given_pose()
+        self._pose_watch.on_given_pose(given.pose)
         return True
 
     def _dated(self, given: GivenPose, stated: int) -> GivenPose:
@@ -191,9 +222,13 @@ class Pipeline:
             odom = None if stamp is None else self._odometry.at(stamp, HOLD)
         return given._replace(odom=odom, stamp=stamp) if odom else given
 
-    def flush(self) -> list[Result]:
-        """At the end of a recording: settle the measurements that are still waiting."""
+    def flush(self, end: int | None = None) -> list[Result]:
+        """At the end of a recording: settle the measurements that are still waiting.
+
+        `end` is the stamp after which measurements were left out, if odometry was not.
+        """
         self._queue.release(final=True)
+        self._sensor_watch.finish(self._clock.now if end is None else min(end, self._clock.now))
         return self._take_results()
 
     def _on_motion(self) -> list[Result]:
@@ -216,7 +251,9 @@ class Pipeline:
         self._clock.start_epoch()
         self._queue.restart(now)
         self._processor.restart()
-        self._events.on_restart()
+        for part in (self._events, self._pose_watch, self._sensor_watch, self._wheel_watch):
+            if part:
+                part.restart()
         if self._waypoints:
             self._waypoints.clear()
         self._initializer.restart(now, self._odometry.latest())
@@ -226,7 +263,10 @@ class Pipeline:
             return []
         results, self._processor.results = self._processor.results, []
         for result in results:
-            self._events.on_result(result)
+            if result.fresh:
+                if self._wheel_watch:
+                    self._wheel_watch.on_result(result)
+                self._pose_watch.on_result(result)
         return results
 
     def _newest_motion(self) -> int | None:
@@ -244,7 +284,7 @@ class Pipeline:
     def set_pose(self, pose: Pose, covariance: Floats | None = None) -> None:
         """Say where the base is at the next measurement. `covariance` is (3, 3). Raises InputError."""
         self._initializer.give(checked_pose(pose, covariance))
-        self._events.on_given_pose()
+        self._pose_watch.on_given_pose(pose)
 
     def pin_pose(self) -> None:
         """In place of a measurement that is skipped: a pose from `set_pose` holds now, not at the next."""
@@ -263,6 +303,7 @@ class Pipeline:
         old = self.parameters
         live = {name: value for name, value in parameters.items() if not needs_restart(name)}
         self._initializer.configure(old.updated({n: v for n, v in live.items() if v != old.get(n)}))
+        self._sensor_watch.timeout = self.parameters.sensor_timeout
         for channel in self._channels.values():
             channel.adapter.parameters = self.parameters
 
@@ -271,6 +312,24 @@ class Pipeline:
         self._initializer.collect_map()
         self._health.tick(now)
         self._calibration.log_new()
+        self._sensor_watch.tick(now)
+
+    def coast(self) -> Transform | None:
+        """Call a few times a second: map→odom to send between sparse readings, dated ahead like any other.
+
+        None if the last is still recent, if the pose is too unsure, or if the robot localizes by a lidar.
+        """
+        if any(channel.input.needs_map for channel in self._health.expected()):
+            return None
+        parameters, stamp = self.parameters, self._newest_motion()
+        if stamp is None or not (odom := self._odometry.at(stamp, HOLD)):
+            return None
+        value, ahead = self._coaster.coast(stamp, odom), round(parameters.transform_tolerance * SECOND)
+        return value and Transform(parameters.global_frame_id, parameters.odom_frame_id, stamp + ahead, value)
+
+    def pause(self) -> None:
+        """Measurements are to be left out for a while, so their silence will be no fault."""
+        self._sensor_watch.restart()
 
     # Outliving this pipeline
 

@@ -72,6 +72,8 @@ class Result(NamedTuple):
     confidence: float = 0.0  #: The probability that the leading hypothesis's place is right.
     #: Set if `use_odometry` is false and the lidar shows the motion. Then `odom` is ours to publish.
     own_odometry: OdometryOutput | None = None
+    doubt: str = ""  #: Why the Localizer has given up the pose, if it has.
+    map_agrees: bool = True  #: False where the building has changed, or isn't mapped.
 
     @property
     def stamp(self) -> float:

@@ -103,7 +103,7 @@ class Run:
                 for handler in routes[topic]:
                     if results := handler(message):
                         self._collect(results)
-        self._collect(pipeline.flush())
+        self._collect(pipeline.flush(wiring.stop - wiring.lag))
         self._release(None)
         if not len(self.track) or (not pipeline.updates and "no_pose" not in pipeline.dropped):
             causes = pipeline.warnings or [f"It needs {lack}" for lack in pipeline.missing()]

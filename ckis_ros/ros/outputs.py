@@ -64,9 +64,13 @@ class Outputs:
         No sensor has checked the pose, so the transform is not dated ahead, and stops once the robot moves.
         """
         given = pipeline.given_transform()
-        if given and given != self._given and pipeline.parameters.tf_broadcast and TF in self._topics:
+        if given and given != self._given:
             self._given = given
-            self._send(TF, transform(given.stamp, given.parent, given.child, given.value))
+            self.publish_transform(given, pipeline)
+
+    def publish_transform(self, link: Transform, pipeline: Pipeline) -> None:
+        if pipeline.parameters.tf_broadcast and TF in self._topics:
+            self._send(TF, transform(link.stamp, link.parent, link.child, link.value))
 
     def _send(self, topic: Topic, data: bytes) -> None:
         self._publishers[topic.name].publish(data)

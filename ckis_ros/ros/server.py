@@ -87,6 +87,8 @@ class LocalizationServer:
             # Loading from the cache is over too soon to matter.
             if session.is_loading and compile_cache.missed:
                 self._outputs.publish_given_pose(session.pipeline)
+            if coasted := session.coast():
+                self._outputs.publish_transform(coasted, session.pipeline)
             if ready and not self._announced:
                 self._announced = True
                 self._log.info("Ready to localize")
@@ -138,6 +140,7 @@ class LocalizationServer:
             self._bond.stop()
         if self._session and self._session.active:
             self._session.active = False
+            self._session.pipeline.pause()
             self._log.info("Deactivating")
             self._reporter.update(IDLE, log=False)
             self._session.pipeline.save(wait=True)

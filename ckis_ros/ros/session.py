@@ -163,6 +163,14 @@ class Session:
         except Exception as error:
             self._faults.internal_error(error, "preparing a map or saving the pose")
 
+    def coast(self) -> Transform | None:
+        """As `Pipeline.coast`."""
+        try:
+            return None if self.is_loading else self.pipeline.coast()
+        except Exception as error:
+            self._faults.internal_error(error, "following odometry between measurements")
+            return None
+
     @property
     def is_loading(self) -> bool:
         """Whether code that the first update needs is still being compiled, or loaded from the cache."""

@@ -1,7 +1,10 @@
 """Every kind of input, through the node."""
 
+from itertools import takewhile
+
 import numpy as np
 import pytest
+from ros.robot import seconds
 from sensor_msgs.msg import PointField
 
 from ckis_ros.simulation import worlds
@@ -62,6 +65,31 @@ def test_detections_on_tf_localize_and_nothing_else_there_is_dropped(new_robot, 
     values = play_until_all_are_used(robot, robot.simulation.records(with_map=False))
     assert robot.error() < 0.2
     assert {name for name in values if name.startswith("dropped_")} <= {"dropped_starting"}
+
+
+def test_the_transform_stays_valid_while_no_tag_is_in_view_until_the_pose_is_unsure(new_robot, tmp_path):
+    robot = new_robot(Simulation(WORLD, TRUTH, (Detector(landmarks=POINTS, reach=50),)))
+    rows = (",".join(map(str, (name, *position))) for name, position in POINTS.items())
+    (tmp_path / "points.csv").write_text("\n".join(rows))
+    robot.launch({"landmark0": "detections", "landmark_map": tmp_path / "points.csv", "use_sim_time": False})
+    records = robot.simulation.records(with_map=False)
+    play_until_all_are_used(robot, records)
+
+    def drive_blind(duration):
+        """Gives the time until which map→odom is valid, less the time now."""
+        odometry = (record for record in records if record.topic == "/tf")
+        end = next(odometry).time + duration
+        robot.play(takewhile(lambda record: record.time < end, odometry))
+        heard = [link for message in robot.messages("/tf") for link in message.transforms]
+        newest = {link.header.frame_id: seconds(link) for link in heard}
+        return newest["map"] - newest["odom"]
+
+    assert drive_blind(3) > 0
+    assert robot.set(alpha3=1e5).successful  # Wheels that are good for nothing.
+    assert drive_blind(2) < 0
+    robot.wait_for(lambda: robot.status == "lost", "the status lost")
+    assert "Event lost at" in robot.log
+    assert "max_position_sigma" in robot.diagnostics()[1]["event_1"]
 
 
 def as_cloud(record):

@@ -125,6 +125,10 @@ class RepeatDetector:
             )
         return self.judge_repeat(sensor, stamp, odom, lambda _: 0.0 if first.exact else math.inf, limit)
 
+    def unchanged_since(self, sensor: Hashable) -> int:
+        """When a sensor's latest values first came."""
+        return self._latest[sensor].stamp
+
     def clear(self) -> None:
         self._latest.clear()
 

@@ -14,7 +14,8 @@ from ckis_ros.pipeline.channels.repeats import Reading
 from ckis_ros.pipeline.ordering.clock import Clock
 from ckis_ros.pipeline.ordering.rewind import Update
 from ckis_ros.pipeline.reporting.drops import DropLog
-from ckis_ros.pipeline.reporting.status import Inputs, published_status
+from ckis_ros.pipeline.reporting.sensor_watch import SensorWatch
+from ckis_ros.pipeline.reporting.status import Hold, Inputs, published_status
 from ckis_ros.pipeline.results import SECOND, OdometryOutput, Result
 from ckis_ros.pipeline.startup.initializer import Initializer, Lack
 
@@ -40,6 +41,7 @@ class MeasurementProcessor:
         context: RobotContext,
         clock: Clock,
         drops: DropLog,
+        watch: SensorWatch,
     ) -> None:
         self.results: list[Result] = []  #: Those that the Pipeline has yet to return.
         self.last: Result | None = None  #: The newest result.
@@ -47,6 +49,7 @@ class MeasurementProcessor:
         self.usable = 0  #: Updates whose measurement showed that its sensor works.
         self._channels, self._initializer, self._context = channels, initializer, context
         self._history, self._gate = initializer.history, initializer.gate
+        self.watch = watch
         self._own_odometry = initializer.own_odometry
         self._clock, self._drops = clock, drops
         self._first_update: int | None = None
@@ -55,6 +58,7 @@ class MeasurementProcessor:
         """Fuse or drop a message. False if it has to wait for its mount. `began` is a thread CPU time."""
         stamp, channel, history, gate = entry.stamp, entry.channel, self._history, self._gate
         own = self._own_odometry
+        self.watch.on_message(channel, stamp)
         lack = self._initializer.prepare(stamp, odom, channel.input.needs_map)
         if lack and not (own and channel.input.needs_map):
             channel.lack = ""
@@ -76,6 +80,7 @@ class MeasurementProcessor:
             measurement, reading = None, Reading.NEW
         if reading is Reading.FROZEN:
             channel.mark_frozen(entry.source)
+            self.watch.on_frozen(channel, channel.repeats.unchanged_since(entry.identity), stamp)
             self.skip(entry, odom)
             return True
         if reading is Reading.OUTDATED:
@@ -100,6 +105,8 @@ class MeasurementProcessor:
         if self._first_update is None:
             self._first_update = stamp
 
+        if measurement is not None:
+            self.watch.on_reading(channel, stamp, estimate.usable, estimate.fault)
         inputs = Inputs.ALIVE
         if estimate.fault:
             channel.lack = f"usable messages on {channel.label}: {estimate.fault}"
@@ -127,6 +134,8 @@ class MeasurementProcessor:
             () if measurement is None else channel.adapter.sightings,
             estimate.confidence,
             own_output,
+            estimate.last_doubt if output.hold is Hold.RELOCATION else estimate.doubt,
+            estimate.map_agrees,
         )
         self.results.append(result)
         if is_newest:

@@ -144,6 +144,8 @@ class MeasurementQueue:
         channel, odom = entry.channel, self._odometry.at(entry.stamp)
         if odom is None:
             channel.lack = self._odometry.lack(entry.stamp)
+            if channel.adapter.parameters.use_odometry:
+                self._processor.watch.on_no_odometry(channel, entry.stamp, self._odometry.newest())
         channel.drop("no_transform" if odom else "no_odometry", f"it waited in vain for {channel.lack}")
         self._processor.skip(entry, odom)
 

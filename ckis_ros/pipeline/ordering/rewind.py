@@ -47,6 +47,11 @@ class RewindBuffer:
         self.window = round(window * SECOND)
         self.newest = -1  #: The stamp of the latest update.
         self.estimate: Estimate | None = None  #: At `newest`.
+        self.coasted: Estimate | None = (
+            None  #: The last that `coast` gave, if no update or command has followed it,
+        )
+        self.coasted_to = -1  #: and its stamp.
+        self._coasting: Any = None  # The Localizer's state then.
         self._localizer, self._waypoints = localizer, waypoints
         self._flatten = localizer.layout.space.from_rigid
         self._sealed = -1  # Anything earlier precedes a command.
@@ -101,9 +106,7 @@ class RewindBuffer:
         localizer, previous = self._localizer, self.newest
         snapshot = localizer.snapshot()
         try:
-            if self._waypoints and (since := max(previous, self._sealed)) >= 0:
-                for waypoint in self._waypoints.between(since, update.stamp):
-                    localizer.update(waypoint.stamp / SECOND, self._flatten(waypoint.odom), None, "")
+            self._follow_waypoints(previous, update.stamp)
             seconds, odom = update.stamp / SECOND, update.odom and self._flatten(update.odom)
             if update.only_motion:
                 estimate = localizer.follow(seconds, update.measurement, update.source)
@@ -118,8 +121,26 @@ class RewindBuffer:
             update.on_error(error)
             return estimate
         self._steps.append(_Step(update, snapshot, previous))
-        self.newest, self.estimate = update.stamp, estimate
+        self.newest, self.estimate, self.coasted = update.stamp, estimate, None
         return estimate
+
+    def coast(self, stamp: int, odom: Rigid) -> Estimate:
+        """The estimate by odometry alone, beyond the newest update. It has no effect on later updates."""
+        localizer, state = self._localizer, self._localizer.snapshot()
+        try:
+            if self.coasted:
+                localizer.rewind(self._coasting)
+            self._follow_waypoints(self.coasted_to if self.coasted else self.newest, stamp)
+            estimate = localizer.update(stamp / SECOND, self._flatten(odom), None, "")
+            self.coasted, self.coasted_to, self._coasting = estimate, stamp, localizer.snapshot()
+        finally:
+            localizer.rewind(state)
+        return estimate
+
+    def _follow_waypoints(self, previous: int, stamp: int) -> None:
+        if self._waypoints and (since := max(previous, self._sealed)) >= 0:
+            for waypoint in self._waypoints.between(since, stamp):
+                self._localizer.update(waypoint.stamp / SECOND, self._flatten(waypoint.odom), None, "")
 
     def set_pose(self, pose: Pose, covariance: Floats, odom: Rigid | None) -> None:
         """As `Localizer.set_pose`."""
@@ -131,10 +152,11 @@ class RewindBuffer:
 
         Fusing it would rewind to before the command, or apply the two in the wrong order.
         """
-        self._sealed = max(self._sealed, self.newest, stamp)
+        self._sealed, self.coasted = max(self._sealed, self.newest, stamp), None
 
     def restart(self) -> None:
         """Forget every stamp."""
         self._steps.clear()
-        self.newest = self._sealed = self._forgotten = -1
+        self.newest = self._sealed = self._forgotten = self.coasted_to = -1
+        self.coasted = None
         self._localizer.restart_clock()

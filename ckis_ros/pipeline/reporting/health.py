@@ -7,12 +7,16 @@ from ckis_ros.pipeline.channels.channel import Channel
 from ckis_ros.pipeline.ordering.clock import Clock
 from ckis_ros.pipeline.ordering.processor import MeasurementProcessor
 from ckis_ros.pipeline.ordering.queue import MeasurementQueue
+from ckis_ros.pipeline.reporting.coasting import Coaster
 from ckis_ros.pipeline.reporting.drops import DropLog
+from ckis_ros.pipeline.reporting.events import EventLog, describe
+from ckis_ros.pipeline.reporting.pose_watch import PoseWatch
 from ckis_ros.pipeline.reporting.status import Hold, Inputs, published_status
 from ckis_ros.pipeline.results import Diagnostics, Level
 from ckis_ros.pipeline.startup.initializer import Initializer
 from ckis_ros.pipeline.tf.odometry import Odometry
 
+_SHOWN_EVENTS = 10
 _SUMMARIES = {
     Status.TRACKING: (Level.OK, "Tracking"),
     Status.AMBIGUOUS: (Level.WARN, "Ambiguous: several poses explain the measurements"),
@@ -34,9 +38,13 @@ class Health:
         odometry: Odometry,
         clock: Clock,
         drops: DropLog,
+        events: EventLog,
+        watch: PoseWatch,
+        coaster: Coaster,
     ) -> None:
         self._channels, self._initializer, self._queue = channels, initializer, queue
         self._processor, self._odometry, self._clock, self._drops = processor, odometry, clock, drops
+        self._events, self._watch, self._coaster = events, watch, coaster
         self._usable = -1  # The count of usable measurements,
         self._usable_since = 0.0  # and the tick that first saw it.
         self._stalled_at = -1  # That count, if ticks have seen it stand still for too long.
@@ -54,19 +62,19 @@ class Health:
 
     def status(self) -> Status:
         if self._is_stalled():
-            inputs = Inputs.STALLED
+            inputs = Inputs.UNUSABLE if self._coaster.has_given_up else Inputs.STALLED
         else:
             inputs = Inputs.ALIVE if self._processor.is_fed(self._clock.now) else Inputs.UNUSABLE
         gate = self._initializer.gate
         return published_status(gate.estimated, inputs, gate.hold)
 
+    def expected(self) -> list[Channel]:
+        """The inputs that would be missed."""
+        has_map = self._initializer.maps.model is not None
+        return [one for one in self._channels if not one.input.optional or (one.heard and has_map)]
+
     def missing(self) -> list[str]:
-        initializer, parameters = self._initializer, self._initializer.parameters
-        expected = [
-            channel
-            for channel in self._channels
-            if not channel.input.optional or (channel.heard and initializer.maps.model)
-        ]
+        initializer, parameters, expected = self._initializer, self._initializer.parameters, self.expected()
         missing = []
         if any(initializer.lacks_map(channel.input.needs_map) for channel in expected):
             if initializer.maps.job:
@@ -99,12 +107,18 @@ class Health:
         level, message = _SUMMARIES[status]
         if status is not Status.WAITING and self._initializer.gate.hold is Hold.RELOCATION:
             message = "Relocating: letting the last transform expire, so that the robot stops first"
+        elif status is Status.LOST and (lost := self._watch.lost):
+            message = f"Lost: {lost.cause[0].lower()}{lost.cause[1:].rstrip('.')}"
         if missing:
             level = max(level, Level.WARN)
             message += (" for " if status is Status.WAITING else "; waiting for ") + "; ".join(missing)
+        for fault in self._events.recent_faults(self._clock.now):
+            if (cause := fault.cause.rstrip(".")) not in message:
+                level, message = max(level, Level.WARN), f"{message}. {cause}"
         values = {"status": status.value, "missing": "; ".join(missing)}
         posterior = last and last.posterior
         values["fit"] = f"{last.fit if last else math.nan:.3f}"
+        values["confidence"] = f"{last.confidence if last else 0.0:.3f}"
         values["particles"] = str(len(posterior.weights) if posterior else 0)
         values["hypotheses"] = str(len(posterior.modes) if posterior else 0)
         values["compression_error"] = f"{posterior.compression_error if posterior else math.nan:.4f}"
@@ -113,4 +127,7 @@ class Health:
         dropped = +self._drops.dropped
         values["dropped"] = str(sum(dropped.values()))
         values.update((f"dropped_{cause}", str(count)) for cause, count in sorted(dropped.items()))
+        values["events"] = str(self._events.count)
+        latest = enumerate(reversed(self._events.events[-_SHOWN_EVENTS:]), 1)
+        values.update((f"event_{number}", describe(event)) for number, event in latest)
         return Diagnostics(level, message, values)
