@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 
-import pytest
 from pipeline.driving import LIDAR, feed, simulate
 
 from ckis_ros.geometry import rigid, se2
