@@ -30,7 +30,7 @@ from ckis_ros.localization.settings import Settings
 from ckis_ros.localization.state import GivenPose, State
 from ckis_ros.localization.trust import monitor
 from ckis_ros.localization.trust.masses import Standing, reweight
-from ckis_ros.localization.trust.monitor import TrustMonitor
+from ckis_ros.localization.trust.monitor import TrustMonitor, View
 from ckis_ros.localization.trust.phase import Assessment, Phase, next_phase, status
 from ckis_ros.localization.trust.policy import POLICY
 from ckis_ros.localization.trust.search import Search, Searcher
@@ -210,9 +210,8 @@ class Localizer:
         else:
             trust.hear(measurement, stamp)
             narrowed = narrowing(prior, rows.item(leader), posterior.mixture, leader, self._is_angle)
-            trust.weigh_view(
-                new.standing.views.item(leader), weight, new.standing.tracked.item(leader), narrowed
-            )
+            view, tracked = new.standing.views.item(leader), new.standing.tracked.item(leader)
+            trust.weigh_view(View(view, weight, approximation.judged, tracked, narrowed))
             state.agreement += min(state.novelty.worth / 4, 1.0) / _AGREEMENT_METRES * (fit - state.agreement)
 
         linear = rows.item(leader) == 0 and prior.log_shares.item(0) == 0
@@ -390,7 +389,7 @@ class Localizer:
         state.relocations += not state.belief.standing.tracked.item(0)
         state.belief, state.asked_to_search = state.belief.accepted(self._is_angle), False
         trust.view, trust.doubt = trust.view_worth(state.belief.standing.views.item(0), True), ""
-        trust.pause, state.agreement = POLICY.shortest_pause, 1.0
+        trust.pause, trust.verified, state.agreement = POLICY.shortest_pause, True, 1.0
 
     def _may_search(self) -> bool:
         return self._settings.auto_relocalize or self._state.asked_to_search

@@ -54,6 +54,20 @@ class LastScan(NamedTuple):
     smooth: float = 0.0  #: and of the share that has normals.
 
 
+class SceneBreak(NamedTuple):
+    """The scene seems to have changed wholly. The next scan tells a new scene from a passing fault."""
+
+    carried: float  #: The log odds that the robot was carried away.
+    local_map: LocalMap  #: As it was before,
+    scans: Mapping[str, LastScan]  #: and likewise.
+
+
+class _Followed(NamedTuple):
+    match: Match
+    carried: float  #: The log odds that the robot was carried away since the last scan.
+    continues: bool  #: Whether the match is to be taken for its motion.
+
+
 class Odometer(NamedTuple):
     """Poses are in lidar odometry's frame, which starts at the first update."""
 
@@ -69,9 +83,7 @@ class Odometer(NamedTuple):
     travel: float = 0.0  #: Metres driven, as of the last keyframe.
     scans: Mapping[str, LastScan] = {}
     scanned: LastScan | None = None  #: The latest of them.
-    #: When the scene seems to have changed wholly: the log odds that the robot was carried, and the odometer
-    #: from before. The next scan tells a new scene from a passing fault.
-    unconfirmed: "tuple[float, LocalMap, Mapping[str, LastScan]] | None" = None
+    unconfirmed: SceneBreak | None = None
     #: Whether the robot has gone unwatched since the last scan, as it does over a restart.
     interrupted: bool = False
 
@@ -199,26 +211,21 @@ class LidarOdometry:
         if reckoned.scanned is None:
             return control, _start_afresh(reckoned, view, source)
 
-        match, carried = self._match(reckoned, control, view, source)
-        if reckoned.unconfirmed:
-            pending, old_map, old_scans = reckoned.unconfirmed
-            returned = reckoned._replace(local_map=old_map, scans=old_scans, unconfirmed=None)
-            old_match, old_carried = self._match(returned, control, view, source)
-            if old_carried < POLICY.unbroken:  # The old scene is back.
-                reckoned, match, carried = returned, old_match, old_carried
-            elif carried < POLICY.unbroken:
-                control, reckoned = (
-                    control._replace(carried=min(pending, POLICY.most_carried)),
-                    reckoned._replace(unconfirmed=None),
-                )
+        match, carried, continues = self._match(reckoned, control, view, source)
+        if unconfirmed := reckoned.unconfirmed:
+            returned = reckoned._replace(local_map=unconfirmed.local_map, scans=unconfirmed.scans)
+            old = self._match(returned, control, view, source)
+            if old.continues:  # The old scene is back.
+                reckoned, (match, carried, continues) = returned, old
+            elif continues:
+                carried = unconfirmed.carried
 
         last = reckoned.scans.get(source)
         if last and view.smooth < 0.3 * last.smooth and match.matched < last.matched / 2:
             return control._replace(fault=GARBLED), reckoned
-        if not carried < POLICY.unbroken:
-            unconfirmed = reckoned.unconfirmed or (carried, reckoned.local_map, reckoned.scans)
-            afresh = _start_afresh(reckoned, view, source)._replace(unconfirmed=unconfirmed)
-            return _unmatched(control), afresh
+        if not continues:
+            unconfirmed = unconfirmed or SceneBreak(carried, reckoned.local_map, reckoned.scans)
+            return _unmatched(control), _start_afresh(reckoned, view, source)._replace(unconfirmed=unconfirmed)
 
         assert reckoned.scanned
         seconds = reckoned.stamp - reckoned.scanned.stamp
@@ -231,20 +238,13 @@ class LidarOdometry:
         velocity, covariance = velocity_after(
             reckoned.velocity or IDENTITY, reckoned.velocity_covariance, moved, match.information, seconds
         )
-        control = Control(
-            (Step(delta, noises),),
-            control.seconds,
-            max(carried, control.carried) if reckoned.unconfirmed is None and before.unconfirmed else carried,
-            scale_error=control.scale_error * unmeasured,
-        )
+        carried, scale_error = min(carried, POLICY.most_carried), control.scale_error * unmeasured
+        control = Control((Step(delta, noises),), control.seconds, carried, scale_error=scale_error)
         if reckoned.wheels:
             covariance = _KNOWN_VELOCITY
         return control, _remember(reckoned, match, view, source, velocity, covariance)
 
-    def _match(
-        self, reckoned: Odometer, control: Control, view: Surfaces, source: str
-    ) -> tuple[Match, float]:
-        """The scan's pose, and the log odds that the robot was carried away since the last."""
+    def _match(self, reckoned: Odometer, control: Control, view: Surfaces, source: str) -> _Followed:
         assert reckoned.scanned
         origin, seconds = reckoned.scanned.pose, reckoned.stamp - reckoned.scanned.stamp
         rolled = between(origin, reckoned.pose)
@@ -260,7 +260,7 @@ class LidarOdometry:
         match, surprising = register(reckoned.local_map, view.points, starts, steady), False
         last = reckoned.scans.get(source)
         if last is None:  # Another lidar's first scan may share nothing with the map.
-            return match, -math.inf
+            return _Followed(match, -math.inf, True)
         change = continuity.compare_scenes(last.surfaces, view, between(last.pose, match.pose))
         fallen = continuity.share_matched(change, match.matched) < _FALLEN * last.matched
         if fallen or not last.matched or control.guessed:
@@ -277,7 +277,10 @@ class LidarOdometry:
         surprising |= steady and match.start > 0
         ratio = continuity.log_ratio(continuity.features(change, match.matched, last.matched, surprising))
         prior = math.log(POLICY.kidnappings_per_second * max(reckoned.stamp - last.stamp, 0.01))
-        return match, prior + ratio if ratio > 0 else -math.inf
+        if ratio < 0:
+            return _Followed(match, -math.inf, True)
+        recognised = continuity.share_matched(change, match.matched) >= _FALLEN * last.matched > 0
+        return _Followed(match, prior + ratio, prior + ratio < (0.0 if recognised else POLICY.unbroken))
 
     def _has_stood_still(self, reckoned: Odometer, view: Surfaces) -> bool:
         """Whether the first scan after an interruption is the last one before it, to the sensor's noise."""

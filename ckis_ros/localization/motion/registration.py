@@ -25,6 +25,7 @@ _UNCONFIRMED = 0.04  # The weight of a surfel that may be moving.
 _BARE = 0.4  # The weight of a pair in which neither has a normal.
 _MOSTLY_PARALLEL = 0.7  # How well the normals must agree, from 0 to 1, for the scene to be a corridor.
 _PARALLEL = 0.35  # The sine of the angle by which noise may turn a normal.
+_NORMAL_VARIANCE = 0.002  # Radians², of a normal's direction.
 _REPAIR = 0.04  # Metres that points may move before they are paired afresh.
 
 # Rows of a table of pairs: the point in the base's frame, the normal and place of its surfel,
@@ -96,8 +97,27 @@ def register(local: LocalMap, points: Singles, starts: Starts, wary: bool) -> Ma
                 _linearise(pairs, count, worth, 0.0, _FINE, pose, gradient, information)
             assign(best_information, information)
     own = np.empty((3, 3))
+    _discount_noise(best_information)
     turn_covariance(best_information, c, -s, own)
     return Match((best_pose[0], best_pose[1], best_pose[2]), own, best, best_value, best_matched)
+
+
+@subroutine
+def _discount_noise(information: Floats) -> None:
+    """Noisy normals leak information from the direction that is held best into the other. Take that out."""
+    xx, xy, yy = information[0, 0], information[0, 1], information[1, 1]
+    middle, radius = (xx + yy) / 2, math.sqrt((xx - yy) ** 2 / 4 + xy * xy)
+    leaked = _NORMAL_VARIANCE * (middle + radius) / max(middle - radius, 1e-9)
+    cut, angle = 1 - math.sqrt(max(1 - leaked, 0.0)), math.atan2(2 * xy, xx - yy) / 2
+    c, s = -math.sin(angle), math.cos(angle)
+    for a in range(3):
+        along = cut * (c * information[a, 0] + s * information[a, 1])
+        information[a, 0] -= along * c
+        information[a, 1] -= along * s
+    for a in range(3):
+        along = cut * (c * information[0, a] + s * information[1, a])
+        information[0, a] -= along * c
+        information[1, a] -= along * s
 
 
 @subroutine

@@ -41,22 +41,20 @@ class Approximation(NamedTuple):
     #: themselves until the robot moves. Without them, readings are independent, and `proposal.log_evidence`
     #: compares places.
     view_ratios: Floats | None = None
-    agreements: Floats | None = (
-        None  #: (q,): the chance that it doesn't contradict the pose; by default `fits`.
-    )
+    #: (q,): the chance that it doesn't contradict the pose; by default `fits`.
+    agreements: Floats | None = None
     slack: float = 0.0  #: Nats by which it may favour one place over another, the same way at every reading.
-    scatters: Floats | None = (
-        None  #: (q, c): squared errors in units of the noise; NaN if they teach nothing.
-    )
+    #: (q, c): squared errors in units of the noise; NaN if they teach nothing.
+    scatters: Floats | None = None
+    judged: float = 1.0  #: The share of a view on which the map has anything to say.
 
 
 class Unusable(NamedTuple):
     """A reading that says nothing of the pose."""
 
     fault: str = ""  #: What is wrong with the sensor, if anything is.
-    expected: bool = (
-        False  #: Whether a working sensor would say nothing here, as a lidar does in an empty hall.
-    )
+    #: Whether a working sensor would say nothing here, as a lidar does in an empty hall.
+    expected: bool = False
 
 
 class Candidates(NamedTuple):

@@ -8,6 +8,7 @@ likelihood ratio, and a search turns some of it into new hypotheses.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ckis_ros.localization.sensors.base import Measurement, kind_of
 from ckis_ros.localization.trust.phase import Phase
@@ -23,6 +24,16 @@ NOTHING_FITS = "No place on the map fits the measurements"
 _NEW_RECORD = SensorRecord()
 
 
+class View(NamedTuple):
+    """What a sensor that looks at the map makes of the leader."""
+
+    ratio: float  #: log p(view | here) - log p(view | elsewhere)
+    weight: float  #: The share of a new view that it is, besides being the present one.
+    judged: float  #: The share of it on which the map has anything to say.
+    on_track: bool
+    narrowing: float  #: Nats that prove nothing, since the view itself picked the pose from a wide prior.
+
+
 @dataclass
 class TrustMonitor:
     """Its fields are replaced, never changed in place, so that a copy is cheap."""
@@ -31,6 +42,7 @@ class TrustMonitor:
     elsewhere: float = 0.0  #: Log odds, against all the hypotheses together.
     view: float = 0.0  #: The nats by which the present view has lowered them.
     viewed: bool = False  #: Whether there has been a view.
+    verified: bool = False  #: Whether the map has ever explained one.
     sensors: Mapping[str, SensorRecord] = field(default_factory=dict)  #: Those at work, by kind.
     covered: bool = False  #: Whether the last search left no place out.
     pinned: bool = False  #: Whether the track starts at a very sure pose, and has had no break since.
@@ -44,9 +56,8 @@ class TrustMonitor:
         if log_odds > POLICY.unbroken:
             self.pinned, self.unsearched, self.doubt = False, math.inf, CARRIED
             self.pause, self.next_search = POLICY.shortest_pause, -math.inf
-        leaked = log_odds - self.view
-        if leaked > self.elsewhere - 20:
-            self.elsewhere = max(leaked, self.elsewhere) + math.log1p(math.exp(-abs(leaked - self.elsewhere)))
+        # Only the likeliest moment counts. A sum over all of them would wear down a robot that stays parked.
+        self.elsewhere = max(self.elsewhere, log_odds - self.view)
 
     def hear(self, measurement: Measurement, stamp: float, faulty: bool = False) -> None:
         """Note that a sensor is at work, or is sending readings that show a fault."""
@@ -56,15 +67,20 @@ class TrustMonitor:
         sensors[kind] = record.failed(stamp) if faulty else record.heard(measurement, stamp)
         self.sensors = sensors
 
-    def weigh_view(self, ratio: float, weight: float, on_track: bool, narrowing: float) -> None:
-        """Take in the leader's `ratio` for the present view, which counts for `weight` of a new view too.
-
-        If the view picked the pose, by `narrowing` a wide prior, that much of its ratio proves nothing.
-        """
-        view = self.view_worth(ratio, on_track)
-        self._shift(self.view - view - weight * view + min(narrowing, max(ratio, 0.0)), MAP_CONTRADICTS)
-        self.view, self.viewed = view, True
-        self.unsearched += weight * POLICY.view_metres
+    def weigh_view(self, view: View) -> None:
+        worth = self.view_worth(view.ratio, view.on_track)
+        lasting = max(worth, -POLICY.changed_room)
+        self.verified |= view.ratio >= POLICY.explained
+        if not self.verified:
+            # A pose that was placed by eye and then aligned fits some walls of any map.
+            beyond_chance = view.ratio - POLICY.placed_by_eye * view.judged
+            lasting = min(lasting, max(beyond_chance, -POLICY.unproven_view))
+        picking = min(view.narrowing, max(view.ratio, 0.0))
+        self._shift(self.view - worth - view.weight * lasting + picking, MAP_CONTRADICTS)
+        self.view, self.viewed = worth, True
+        self.unsearched += view.weight * POLICY.view_metres
+        if self.phase is Phase.TRUSTED and view.ratio >= POLICY.explained:
+            self.pause = POLICY.shortest_pause
 
     def view_worth(self, ratio: float, on_track: bool) -> float:
         """A place that was picked for fitting goes on fitting for a while, right or not. So until it is

@@ -18,9 +18,7 @@ class TrustPolicy(NamedTuple):
 
     # How likely things are beforehand.
     kidnappings_per_second: float = 1e-4
-    faults_per_second: float = (
-        0.1  #: Of one sensor: bursts of readings that have nothing to do with the pose.
-    )
+    faults_per_second: float = 0.1  #: Bursts of one sensor's readings that have nothing to do with the pose.
     wild_readings: float = 0.15  #: The share of a working sensor's readings that contradict the true pose.
     wrong_given_pose: float = _odds(0.002)
     wrong_new_map: float = _odds(0.02)  #: That a trusted pose means nothing on the map that replaces its own.
@@ -39,6 +37,10 @@ class TrustPolicy(NamedTuple):
     certain: float = 25.0  #: Odds never fall below minus this, so that old success can't hide new failure.
     broken_sensor: float = 16.0  #: The most that a sensor can hold against a pose which a finer one supports.
     look_alike: float = 3.0  #: The most that one view can say for a pose, since other places may share it.
+    #: The most that each new view adds against a pose, since one change to a room spoils many views of it.
+    changed_room: float = 1.5
+    placed_by_eye: float = 3.0  #: The ratio that a given pose may get from the wrong map.
+    unproven_view: float = 1.1  #: The most that falling short of that adds against it.
     view_metres: float = 1.0  #: So much driving makes a new view.
     search_metres: float = 2.0  #: So much driving makes a search independent of the last.
     explained: float = 6.0  #: A view with this ratio is explained by the place, whether or not by others too.

@@ -21,6 +21,8 @@ from ckis_ros.localization.sensors.lidar2d.rays import (
     CLOSE,
     FULL_SCAN,
     JUDGED,
+    TOO_CLOSE,
+    UNJUDGED,
     classify,
     judge,
     share_in_reach,
@@ -40,6 +42,7 @@ _SURELY_SEEN = 8.0  # Metres. Real lidars miss dark or glancing walls well withi
 #: Identical aisles fall on a map's cells differently. The small, steady difference in how well a scan fits
 #: them would otherwise add up to certainty.
 _INDIFFERENCE = 1.0
+_CHANGED_SLACK = 3.0  # More where nothing fits well: what has moved favours some wrong place by chance.
 _BEST_RATIO = float(judge.py_func(np.eye(JUDGED + 2)[:1] * FULL_SCAN)[1][0])  # type: ignore[attr-defined]
 
 
@@ -95,11 +98,13 @@ class ScanOnMap(Measurement):
             return Unusable()
         aligned = align(field.table, field.geometry, self.points, prior, novelty)
         poses = aligned.guides.centres
-        fits, ratios = judge(self.classify(poses, _QUICK_RAYS if len(poses) == 1 else _ALL_RAYS))
+        counts = self.classify(poses, _QUICK_RAYS if len(poses) == 1 else _ALL_RAYS)
+        fits, ratios = judge(counts)
+        judged = (self.points.shape[1] - counts.item(UNJUDGED) - counts.item(TOO_CLOSE)) / max(self.points.shape[1], FULL_SCAN)
         log_likelihood = partial(log_likelihoods, field.table, field.geometry, aligned.points, novelty)
-        return Approximation(
-            Proposal(prior, aligned.guides, log_likelihood), fits, ratios, None, _INDIFFERENCE
-        )
+        proposal = Proposal(prior, aligned.guides, log_likelihood)
+        slack = _INDIFFERENCE + _CHANGED_SLACK * (1 - max(*ratios.tolist(), 0.0) / _BEST_RATIO) ** 2
+        return Approximation(proposal, fits, ratios, slack=slack, judged=judged)
 
     def classify(self, poses: Floats, rays: int = _ALL_RAYS) -> Floats:
         field = self._field

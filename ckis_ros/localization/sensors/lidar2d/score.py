@@ -14,7 +14,7 @@ from ckis_ros.numerics.arrays import Array, Floats, Singles
 from ckis_ros.numerics.jit import compiled, subroutine
 
 INDEPENDENT_BEAMS = 100.0  #: Neighbouring points share their errors, so a scan is worth no more than these.
-_LINEAR, _QUARTIC = 0.06, 0.4  # Of the log-likelihood for each beam, as a polynomial in the mean score.
+_LINEAR, _STEEP, _POWER = 0.02, 0.36, 8  # Each beam's log-likelihood is a polynomial in the mean score.
 _SHARED_POINTS = 12  # On one line of the map, this many count half each.
 
 
@@ -32,13 +32,13 @@ def beams_in(points: Singles) -> float:
 @subroutine
 def log_likelihood(mean_score: float) -> float:
     """For each independent beam."""
-    return _LINEAR * (mean_score - 1) + _QUARTIC * (mean_score**4 - 1)
+    return _LINEAR * (mean_score - 1) + _STEEP * (mean_score**_POWER - 1)
 
 
 @subroutine
 def slope(mean_score: float) -> float:
     """The derivative of `log_likelihood`."""
-    return _LINEAR + 4 * _QUARTIC * mean_score**3
+    return _LINEAR + _POWER * _STEEP * mean_score ** (_POWER - 1)
 
 
 @subroutine
