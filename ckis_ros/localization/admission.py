@@ -48,6 +48,8 @@ def admit(
         if known:
             leader = measurement.sharpness * (known.standing.views.item(0) - candidates.baseline)
             log_masses -= max(leader, 0.0)
+            if trust.phase is Phase.TRUSTED:
+                log_masses -= measurement.sharpness * approximation.slack
             fresh = min(trust.unsearched / POLICY.search_metres, 1.0)
             # Searches from much the same spot see much the same, and must not be counted twice.
             counted = (1 - fresh) * trust.search_odds

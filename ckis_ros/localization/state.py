@@ -10,6 +10,7 @@ from ckis_ros.localization.calibration.lidars import Calibration
 from ckis_ros.localization.learning import LearnedNoise
 from ckis_ros.localization.motion.lidar_odometry import Odometer
 from ckis_ros.localization.motion.novelty import Novelty
+from ckis_ros.localization.settings import Settings
 from ckis_ros.localization.trust.monitor import TrustMonitor
 from ckis_ros.localization.trust.search import Search
 
@@ -44,6 +45,9 @@ class State:
     updates: int = 0
     relocations: int = 0
     last_doubt: str = ""  #: Why a trusted pose was last given up.
+
+    def may_search(self, settings: Settings) -> bool:
+        return settings.auto_relocalize or self.asked_to_search
 
     def copy(self) -> "State":
         twin = State(**vars(self))

@@ -42,6 +42,10 @@ def gaussian_fix(prior, pose, information, guided=1.0):
     return Proposal(prior, guides, log_likelihood)
 
 
+def update(sampler, proposal, count):
+    return sampler.compress(sampler.weigh(proposal, count))
+
+
 def at_origin():
     return predict(LAYOUT.hypotheses(np.zeros((1, 3)), COVARIANCE[None]))
 
@@ -59,7 +63,7 @@ def test_ten_thousand_steps_neither_shrink_nor_inflate_the_covariance(yaw):
     assert noise[0, 3, 3] == pytest.approx(0.01**2 * 0.1)
     for count in range(10_000):
         silent = gaussian_fix(predict(mixture, 0.1, layout), start.means[0, :3], np.zeros((3, 3)))
-        mixture = sampler.update(silent, count).mixture
+        mixture = update(sampler, silent, count).mixture
     exact = start.covariances + 10_000 * noise
     np.testing.assert_allclose(mixture.covariances, exact, rtol=1e-4, atol=1e-7)
     np.testing.assert_allclose(mixture.means, start.means, rtol=0, atol=1e-5)
@@ -71,7 +75,7 @@ def test_ten_thousand_steps_neither_shrink_nor_inflate_the_covariance(yaw):
 @pytest.mark.parametrize(("guided", "tolerance"), [(1.0, 1e-3), (0.7, 0.12)])
 def test_a_gaussian_measurement_gives_the_kalman_answer(guided, tolerance):
     information, pose = np.diag([50.0, 10.0, 0.0]), np.array([0.2, -0.1, 0.0])
-    after = Sampler(LAYOUT, 0.05, 0).update(gaussian_fix(at_origin(), pose, information, guided), 0)
+    after = update(Sampler(LAYOUT, 0.05, 0), gaussian_fix(at_origin(), pose, information, guided), 0)
     covariance = np.linalg.inv(np.linalg.inv(COVARIANCE) + information)
     whiten = np.linalg.inv(np.linalg.cholesky(covariance))
     shift = after.mixture.means[0] - covariance @ information @ pose
@@ -85,7 +89,7 @@ def test_a_gaussian_measurement_gives_the_kalman_answer(guided, tolerance):
 
 def test_the_budget_bounds_the_error_and_zero_keeps_every_sample():
     fix, budgets = gaussian_fix(at_origin(), IDENTITY, np.eye(3)), (0.0, 0.02, 0.08)
-    kept = [Sampler(LAYOUT, budget, 0).update(fix, 0) for budget in budgets]
+    kept = [update(Sampler(LAYOUT, budget, 0), fix, 0) for budget in budgets]
     counts = [len(one.mixture.points) for one in kept]
     assert 64 == counts[0] > counts[1] > counts[2]
     assert all(one.error <= budget for one, budget in zip(kept, budgets, strict=True))

@@ -10,7 +10,7 @@ from ckis_ros.localization.filter.compression import Compressed, add_noise, comp
 from ckis_ros.localization.filter.degeneracy import project_out
 from ckis_ros.localization.filter.layout import StateLayout
 from ckis_ros.localization.filter.mixture import SHRINK, Prior
-from ckis_ros.localization.filter.proposal import Guides, flat_guides, normal_tables, propose
+from ckis_ros.localization.filter.proposal import Guides, Samples, flat_guides, normal_tables, propose
 from ckis_ros.localization.filter.splitting import WIDEST_YAW
 from ckis_ros.numerics.arrays import Floats
 
@@ -29,6 +29,14 @@ class Proposal(NamedTuple):
     log_evidence: Floats | None = None
 
 
+class Weighted(NamedTuple):
+    """A sample's weight is its likelihood times its own prior / proposal."""
+
+    proposal: Proposal
+    samples: Samples
+    log_likelihoods: Floats
+
+
 class Sampler:
     """Importance sampling followed by KOMP, with quasi-random numbers that a seed fixes."""
 
@@ -41,24 +49,27 @@ class Sampler:
             samples = max(2 * samples, 4 * layout.size)
         self._normals = normal_tables(seed, samples // 2, layout.size)
 
-    def update(self, proposal: Proposal, count: int) -> Compressed:
-        """The posterior, with a hypothesis for each guide. `count` picks the quasi-random numbers."""
+    def weigh(self, proposal: Proposal, count: int) -> Weighted:
+        """Draw samples, and ask the sensor for their likelihoods. `count` picks the quasi-random numbers."""
         prior, guides, exact = proposal.prior, proposal.guides, proposal.log_evidence is not None
         samples = propose(prior, guides, self._normals[count % len(self._normals)], _shrinks(prior, exact))
-        log_likelihoods = proposal.log_likelihood(project_out(samples.states, guides))
-        posterior = compress(samples, log_likelihoods, prior, guides, self._budget, exact)
-        return (
-            posterior
-            if proposal.log_evidence is None
-            else posterior._replace(log_evidence=proposal.log_evidence)
+        return Weighted(proposal, samples, proposal.log_likelihood(project_out(samples.states, guides)))
+
+    def compress(self, weighted: Weighted) -> Compressed:
+        """The posterior, with a hypothesis for each guide."""
+        proposal, samples, log_likelihoods = weighted
+        evidence = proposal.log_evidence
+        posterior = compress(
+            samples, log_likelihoods, proposal.prior, proposal.guides, self._budget, evidence is not None
         )
+        return posterior if evidence is None else Compressed(posterior.mixture, evidence, posterior.error)
 
     def coast(self, prior: Prior, count: int) -> Compressed:
         """Dead reckoning: the posterior is the prior."""
         rows = prior.mixture.size
         if np.diff(prior.mixture.starts).min() > 2 * prior.noises.shape[-1]:
             return Compressed(add_noise(prior), np.zeros(rows), 0.0)
-        return self.update(Proposal(prior, flat_guides(prior), _nothing, np.zeros(rows)), count)
+        return self.compress(self.weigh(Proposal(prior, flat_guides(prior), _nothing, np.zeros(rows)), count))
 
 
 def _nothing(states: Floats) -> Floats:

@@ -225,7 +225,9 @@ class LidarOdometry:
             return control._replace(fault=GARBLED), reckoned
         if not continues:
             unconfirmed = unconfirmed or SceneBreak(carried, reckoned.local_map, reckoned.scans)
-            return _unmatched(control), _start_afresh(reckoned, view, source)._replace(unconfirmed=unconfirmed)
+            return _unmatched(control), _start_afresh(reckoned, view, source)._replace(
+                unconfirmed=unconfirmed
+            )
 
         assert reckoned.scanned
         seconds = reckoned.stamp - reckoned.scanned.stamp

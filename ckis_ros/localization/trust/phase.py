@@ -25,8 +25,10 @@ class Assessment(NamedTuple):
     eligible: bool  #: Whether it may be accepted: it is on the track, or a search left no rival out.
 
 
-def next_phase(phase: Phase, now: Assessment, searched: bool) -> Phase:
-    """`searched` says whether a search has just been taken in."""
+def next_phase(phase: Phase, now: Assessment | None, searched: bool) -> Phase:
+    """`now` is None while there is no hypothesis. `searched` says whether a search has just been taken in."""
+    if now is None:
+        return Phase.LOST if searched else phase
     if phase is Phase.TRUSTED:
         return phase if now.track >= POLICY.reject else Phase.LOST
     if now.leader >= POLICY.accept and now.narrow and now.eligible and not now.too_unsure:

@@ -100,7 +100,9 @@ class ScanOnMap(Measurement):
         poses = aligned.guides.centres
         counts = self.classify(poses, _QUICK_RAYS if len(poses) == 1 else _ALL_RAYS)
         fits, ratios = judge(counts)
-        judged = (self.points.shape[1] - counts.item(UNJUDGED) - counts.item(TOO_CLOSE)) / max(self.points.shape[1], FULL_SCAN)
+        judged = (self.points.shape[1] - counts.item(UNJUDGED) - counts.item(TOO_CLOSE)) / max(
+            self.points.shape[1], FULL_SCAN
+        )
         log_likelihood = partial(log_likelihoods, field.table, field.geometry, aligned.points, novelty)
         proposal = Proposal(prior, aligned.guides, log_likelihood)
         slack = _INDIFFERENCE + _CHANGED_SLACK * (1 - max(*ratios.tolist(), 0.0) / _BEST_RATIO) ** 2
