@@ -89,7 +89,7 @@ def verdict(
         overall = Verdict(
             overall.grade,
             " ".join([overall.verdict, *mounts]),
-            " ".join([overall.detail, *others, *remedies]),
+            " ".join([overall.detail, *remedies, *others]),
         )
     if events := figures["events"]:
         worst = events[by_seriousness(events)[0]]

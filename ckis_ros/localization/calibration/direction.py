@@ -17,7 +17,7 @@ _IN_PLACE = 0.45  # With a lower mean score than this, the pose may be wrong.
 #: Nats for each unit of mean score, and the most from one scan, since scans in a row share their errors.
 _SHARPNESS, _MOST_FROM_ONE = 50.0, 2.0
 _DECISIVE, _CERTAIN = 4.0, 12.0  # Nats. No more is kept, so that a changed driver is noticed.
-_PAUSE_PER_TRIAL, _LONGEST_PAUSE = 0.01, 8.0  # Seconds.
+_PAUSE_PER_TRIAL, _LONGEST_PAUSE = 0.01, 15.0  # Seconds.
 
 
 class SweepDirection(NamedTuple):

@@ -102,7 +102,7 @@ class Calibration(NamedTuple):
             {
                 source: lidar._replace(
                     direction=lidar.direction._replace(due=-math.inf),
-                    comparison=lidar.comparison._replace(start=None, end=None),
+                    comparison=lidar.comparison.restarted(),
                 )
                 for source, lidar in self.lidars.items()
             }

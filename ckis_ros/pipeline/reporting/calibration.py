@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from ckis_ros.geometry import rigid
-from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.localization.calibration.hand_eye import Estimated
 from ckis_ros.localization.calibration.lidars import LidarCalibration
+from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.results import Diagnostics, Level, Miscalibration
 from ckis_ros.pipeline.startup.initializer import Initializer
@@ -22,6 +24,7 @@ class _Lidar(NamedTuple):
 
     name: str
     frame: str
+    mount: Floats | None  #: (4, 4), as TF has it.
     direction: int | None  #: 1 if the points were measured in the order in which they are listed, or timed.
     offset: Estimated | None
     is_offset_applied: bool
@@ -104,23 +107,20 @@ class CalibrationReport:
             side = "forward" if x.value > 0 else "back"
             errors.append(f"{100 * abs(x.value):.1f} ± {100 * x.sigma:.1f} cm too far {side}")
         problem = f"By the wheels, TF has the lidar of {lidar.name} {' and '.join(errors)}."
-        remedy = self._corrected(lidar.frame, math.radians(yaw.value) if yaw else 0.0, x.value if x else 0.0)
+        remedy = self._corrected(lidar, math.radians(yaw.value) if yaw else 0.0, x.value if x else 0.0)
         return Miscalibration(lidar.name, "mount", problem, remedy or "Correct its transform by that much.")
 
-    def _corrected(self, frame: str, yaw_error: float, x_error: float) -> str:
-        """The transform from the lidar's parent, in words to paste. Empty unless it is fixed to the base."""
-        transforms, base = self._transforms, self._initializer.parameters.base_frame_id
+    def _corrected(self, lidar: _Lidar, yaw_error: float, x_error: float) -> str:
+        """The transform from the lidar's parent, in words to paste. Empty unless that transform is fixed."""
+        transforms, frame, mount = self._transforms, lidar.frame, lidar.mount
         parent = transforms.parent(frame)
-        if not (parent and transforms.is_fixed(base, frame) and transforms.is_fixed(parent, base)):
+        given = transforms.lookup(parent, frame, 0) if parent and transforms.is_fixed(parent, frame) else None
+        if given is None or mount is None:
             return ""
-        mount, from_parent = transforms.lookup(base, frame, 0), transforms.lookup(parent, base, 0)
-        if not (mount and from_parent):
-            return ""
-        moved = rigid.from_planar((mount[0] - x_error, mount[1], -yaw_error), mount[2])
-        true_mount = rigid.multiply(moved, (0.0, 0.0, 0.0, *mount[3:]))
-        x, y, z, roll, pitch, yaw = (
-            f"{round(value, 4) + 0.0:g}" for value in _as_urdf(rigid.multiply(from_parent, true_mount))
-        )
+        true_mount = rigid.matrix(rigid.from_planar((0.0, 0.0, -yaw_error))) @ mount
+        true_mount[:3, 3] = mount[:3, 3] - (x_error, 0.0, 0.0)
+        corrected = rigid.matrix(given) @ np.linalg.inv(mount) @ true_mount
+        x, y, z, roll, pitch, yaw = (f"{round(value, 4) + 0.0:g}" for value in _as_urdf(corrected))
         return (
             f'Corrected, {parent} → {frame} is <origin xyz="{x} {y} {z}" rpy="{roll} {pitch} {yaw}"/>'
             f" in a URDF, or for static_transform_publisher: --x {x} --y {y} --z {z} --roll {roll}"
@@ -140,6 +140,7 @@ def _describe(name: str, frame: str, lidar: LidarCalibration) -> _Lidar:
     return _Lidar(
         name,
         frame,
+        mount,
         (direction if lidar.sweep.duration > 0 else -direction)
         if direction and lidar.sweep.duration
         else None,
@@ -173,12 +174,9 @@ def _bad_scale(name: str, scale: Estimated) -> Miscalibration:
     return Miscalibration(name, "scale", problem, f"Divide the wheels' radius by {scale.value:.3f}.")
 
 
-def _as_urdf(pose: Rigid) -> tuple[float, ...]:
-    """x, y, z, and roll, pitch and yaw about fixed axes."""
-    tilt = rigid.matrix(rigid.tilt(pose))
-    return (
-        *pose[:3],
-        math.atan2(-tilt[1, 2], tilt[1, 1]),
-        math.atan2(-tilt[2, 0], tilt[0, 0]),
-        rigid.planar(pose)[2],
-    )
+def _as_urdf(pose: Floats) -> list[float]:
+    """A matrix (4, 4) as x, y, z, and roll, pitch and yaw about fixed axes."""
+    yaw = math.atan2(pose[1, 0], pose[0, 0])
+    tilt = rigid.matrix(rigid.from_planar((0.0, 0.0, -yaw))) @ pose
+    roll, pitch = math.atan2(-tilt[1, 2], tilt[1, 1]), math.atan2(-tilt[2, 0], tilt[0, 0])
+    return [*pose[:3, 3].tolist(), roll, pitch, yaw]
