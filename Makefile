@@ -38,4 +38,5 @@ lint: ## Check style and types
 
 benchmarks: ## Measure again, and rewrite docs/benchmarks
 	$(SET_UP) --extra benchmarks
+	$(RUN) pip install --quiet --no-deps particles==0.4
 	$(RUN) benchmarks $(ARGS)

@@ -47,7 +47,8 @@ setup(
         "sweep": SWEEP,
         "test": TEST,  # colcon runs pytest only if this names it.
         "dev": [*TEST, "mypy", "ruff"],
-        "benchmarks": ["filterpy", "goodpoints==0.6.3", *SWEEP],
+        # joblib is for `particles`, which the Makefile installs apart: it would take NumPy back to 1.x.
+        "benchmarks": ["filterpy", "goodpoints==0.6.3", "joblib", *SWEEP],
     },
     entry_points={
         "console_scripts": [

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ckis_ros.core.compression import compress
-    from ckis_ros.core.filtering import ParticleFilter
+    from ckis_ros.core.filtering.particle_filter import ParticleFilter
     from ckis_ros.core.importance import sample_direct, sample_indirect
     from ckis_ros.core.kernels import GaussianKernel
     from ckis_ros.core.paper_algorithm import PublishedCKIS
@@ -30,7 +30,7 @@ _MODULES = {
     "CKIS": "core.streaming",
     "GaussianKernel": "core.kernels",
     "InputError": "errors",
-    "ParticleFilter": "core.filtering",
+    "ParticleFilter": "core.filtering.particle_filter",
     "Particles": "core.particles",
     "PublishedCKIS": "core.paper_algorithm",
     "compress": "core.compression",

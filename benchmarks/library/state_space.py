@@ -85,8 +85,8 @@ def growth(runs, steps):
     }
     results = {}
     for name, run in filters.items():
-        started = time.process_time()
-        results[name] = np.array([list(run(z)) for z in measured]), time.process_time() - started
+        started = time.thread_time()
+        results[name] = np.array([list(run(z)) for z in measured]), time.thread_time() - started
     return truth, results
 
 
@@ -103,9 +103,9 @@ def main():
 
     rows = []
     for axes in (1, 2):
-        started = time.process_time()
+        started = time.thread_time()
         errors, most = constant_velocity(axes, steps)
-        cost, rms = (time.process_time() - started) / steps, np.sqrt((errors**2).mean(axis=0)).max(axis=1)
+        cost, rms = (time.thread_time() - started) / steps, np.sqrt((errors**2).mean(axis=0)).max(axis=1)
         rows.append(
             [2 * axes, *(f"{e:.3f}" for e in rms), most, f"{cost * 1000:.0f}", verdict(rms.max() <= 0.1)]
         )
@@ -133,10 +133,10 @@ def main():
     page.heading("The bimodal growth model")
     page.text(
         "x′ = x/2 + 25x/(1 + x²) + 8 cos 1.2k + N(0, 10), measured as x²/20 + N(0, 1), which hides its "
-        f"sign. RMSE of the mean against the truth, over {runs} runs of {growth_steps} steps. Compression "
-        "saves memory between steps, not time: this likelihood costs less than compressing does."
+        f"sign. RMSE of the mean against the truth, over {runs} runs of {growth_steps} steps. Particles "
+        "are those of `posterior`, and times include reading it at every step."
     )
-    page.table(["Filter", "RMSE", "Most particles held", "ms a step", "Target", ""], rows)
+    page.table(["Filter", "RMSE", "Most particles", "ms a step", "Target", ""], rows)
     plots["g"].plot(truth[0], "k.", label="Truth")
     plots["g"].plot(
         results["Bootstrap, 10,000"][0][0, :, 0], color="0.75", linewidth=4, label="Bootstrap, 10,000"

@@ -137,9 +137,8 @@ def library(page: Page, quick: bool) -> None:
     )
     section(page, "The library", method, cases)
     page.text(
-        "`ParticleFilter` keeps the covariance exactly. That takes (d + 1)(d + 2)/2 particles, and each "
-        "solve is cubic in them. A large map's arrays are fresh memory, which the system has to clear; "
-        "a small one's are partly reused."
+        "A large map's arrays are fresh memory, which the system has to clear; a small one's are partly "
+        "reused."
     )
 
 

@@ -124,9 +124,9 @@ class GaussianKernel:
         """(d,), with 0 for an axis that doesn't wrap."""
         return _per_axis(self._periods, dimensions, "period")
 
-    def volumes(self, dimensions: int) -> Floats:
+    def volumes(self, dimensions: int, widening: Floats | float = 1.0) -> Floats:
         """The integral of k along each axis (d,). Divided by their product, k is a density."""
-        widths, periods = self.bandwidths(dimensions), self.periods(dimensions)
+        widths, periods = widening * self.bandwidths(dimensions), self.periods(dimensions)
         circle = periods * i0e((periods / (2 * np.pi * widths)) ** 2)
         return np.where(periods > 0, circle, math.sqrt(2 * math.pi) * widths)
 

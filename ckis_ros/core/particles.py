@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ckis_ros.core.checks import Integrand, as_count, as_floats, as_points, evaluate
 from ckis_ros.core.kernels import GaussianKernel, kernel_sums
 from ckis_ros.core.marginals import Digest, quantiles
-from ckis_ros.core.smoothing import draw_smoothed
+from ckis_ros.core.smoothing import draw_smoothed, transport
 from ckis_ros.errors import InputError
 from ckis_ros.numerics.arrays import Array, Floats
 
@@ -31,6 +31,8 @@ class Particles:
     indices: Array | None = field(default=None, repr=False)
     #: The input's distribution along each axis, for `quantile`. None: that of the points themselves.
     marginals: list[Digest] | None = field(default=None, repr=False)
+    #: The input's covariance, if it is known and the points are too few to carry it.
+    known_covariance: Floats | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -46,6 +48,9 @@ class Particles:
     @property
     def covariance(self) -> Floats:
         """(d, d), about `mean`, with no small-sample correction."""
+        return self._own_covariance() if self.known_covariance is None else self.known_covariance.copy()
+
+    def _own_covariance(self) -> Floats:
         offsets = self.kernel.offsets(self.points, self.mean)
         covariance = (offsets.T * self.weights) @ offsets
         return (covariance + covariance.T) / 2
@@ -82,4 +87,8 @@ class Particles:
         if self.weights.min() < 0:
             raise InputError("particles with negative weights cannot be sampled")
         rng = np.random.default_rng(seed)
-        return draw_smoothed(self.points, self.weights, self.kernel, as_count(size, "size", 0), rng)
+        draws = draw_smoothed(self.points, self.weights, self.kernel, as_count(size, "size", 0), rng)
+        if self.known_covariance is None:
+            return draws
+        recolouring = transport(self._own_covariance(), self.known_covariance)
+        return self.mean + self.kernel.offsets(draws, self.mean) @ recolouring

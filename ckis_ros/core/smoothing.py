@@ -32,6 +32,17 @@ def whitened(offsets: Floats, weights: Floats) -> Floats:
     return scaled @ (axes / np.sqrt(np.where(variances > 1e-12, variances, np.inf)))
 
 
+def transport(source: Floats, target: Floats) -> Floats:
+    """A map (d, d), near the identity, that takes offsets of covariance `source` to covariance `target`."""
+    spreads = np.sqrt(target.diagonal()) + 1e-150
+
+    def root(covariance: Floats, power: float) -> Floats:
+        variances, axes = np.linalg.eigh(covariance / np.outer(spreads, spreads))
+        return axes * np.where(variances > 1e-12, np.maximum(variances, 1e-12) ** power, 0.0) @ axes.T
+
+    return root(source, -0.5) @ root(target, 0.5) * (spreads / spreads[:, None])
+
+
 def _neighbours(points: Floats, least: int = 0) -> tuple[Floats, Array, Floats]:
     """Distances (m, m), each point's d + 2 nearest and itself (m, k), and the radius (m,) of those."""
     distances, rank = cdist(points, points), min(max(points.shape[1] + 2, least), len(points) - 1)
@@ -101,23 +112,3 @@ def draw_smoothed(
     sizes = systematic(masses, count, rng.random())
     noise = [rng.standard_normal((size, len(root))) @ root for size, root in zip(sizes, roots, strict=True)]
     return rng.permutation(np.repeat(means, sizes, axis=0) + np.vstack(noise))
-
-
-def spread(
-    points: Floats, weights: Floats, kernel: GaussianKernel, count: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """About `count` weighted draws that have each component's mass, mean and covariance exactly.
-
-    So sampling noise does not pile up from step to step. Light components get more than their share.
-    """
-    masses, means, roots = _mixture(points, weights, kernel)
-    rank = roots.shape[1]
-    pairs = np.maximum(np.round(count * (0.8 * masses + 0.2 / len(masses)) / 2).astype(int), max(rank, 1))
-    draws = []
-    for size, mean, root in zip(pairs, means, roots, strict=True):
-        noise = rng.standard_normal((size, rank))
-        if rank:
-            orthonormal, triangle = np.linalg.qr(noise)
-            noise = np.sqrt(size) * orthonormal * np.copysign(1.0, triangle.diagonal())
-        draws += [mean + noise @ root, mean - noise @ root]
-    return np.vstack(draws), np.repeat(masses / masses.sum() / (2 * pairs), 2 * pairs)

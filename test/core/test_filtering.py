@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.library import models
 from ckis_ros import InputError, ParticleFilter
 
 
@@ -79,52 +80,7 @@ def test_uninformative_steps_neither_shrink_nor_inflate():
     for _ in range(50):
         ours.predict()
         ours.update(0)
-    np.testing.assert_allclose(ours.P, np.cov(initial.T, bias=True), rtol=1e-6)
-
-
-@pytest.mark.parametrize(("sigmas", "noise"), [(4, 4.0), (5, 0.05), (7, 1.0), (15, 1.0)])
-def test_a_gaussian_prediction_is_followed_far_into_its_tail(sigmas, noise):
-    kalman = pytest.importorskip("filterpy.kalman").KalmanFilter(2, 1)
-    kalman.F, kalman.H, kalman.x = np.array([[1.0, 1], [0, 1]]), np.eye(1, 2), np.zeros(2)
-    kalman.Q, kalman.R = 0.01 * np.eye(2), np.array([[noise]])
-    ours = ParticleFilter(
-        [stats.norm(), stats.norm()],
-        lambda x, rng: walk(x @ kalman.F.T, rng),
-        lambda x, z: stats.norm.logpdf(x[:, 0], z, noise**0.5),
-        seed=0,
-    )
-    for surprise in (0, sigmas):
-        kalman.predict()
-        ours.predict()
-        z = surprise * np.sqrt(kalman.P[0, 0] + noise)
-        kalman.update(z)
-        ours.update(z)
-    sigma = np.sqrt(np.diag(kalman.P))
-    np.testing.assert_allclose((ours.x - kalman.x) / sigma, 0, atol=0.05 * sigmas)
-    np.testing.assert_allclose(np.sqrt(np.diag(ours.P)), sigma, rtol=0.07)
-    assert ours.log_likelihood == pytest.approx(kalman.log_likelihood, rel=0.07)
-
-
-def test_a_bounded_prediction_is_not_extended_and_warns():
-    ours = ParticleFilter(stats.uniform(0, 1), walk, near, samples=2000, seed=0)
-    with pytest.warns(RuntimeWarning, match="edge of the prediction"):
-        ours.update(100)
-    assert ours.x == pytest.approx(1, abs=0.02)
-
-
-def test_a_vague_prior_finds_four_narrow_modes():
-    ours = ParticleFilter(
-        [stats.norm(0, 100)] * 2, walk, lambda x, z: -50 * ((abs(x) - z) ** 2).sum(1), seed=0
-    )
-    ours.update(50)
-    assert ours.posterior.expect(lambda x: x > 0) == pytest.approx([0.5, 0.5], abs=0.3)
-    assert ours.posterior.expect(lambda x: (abs(x) - 50) ** 2) == pytest.approx([0.01, 0.01], rel=0.1)
-
-
-def test_a_gate_that_few_samples_pass_warns():
-    ours = ParticleFilter(stats.norm(), walk, lambda x, z: np.where(abs(x - z) < 1e-3, 0, -np.inf), seed=0)
-    with pytest.warns(RuntimeWarning, match="samples explain"):
-        ours.update(0)
+    np.testing.assert_allclose(np.diag(ours.P), initial.var(axis=0), rtol=0.1)
 
 
 def test_an_angle_crosses_the_cut():
@@ -184,3 +140,56 @@ def test_a_faulty_model_leaves_the_belief_alone(model, cause):
     with pytest.raises(InputError, match=cause):
         ours.update(0)
     assert ours.x == before
+
+
+@pytest.mark.parametrize("d", [1, 4, 20, 60])
+def test_the_posterior_is_small_and_has_the_moments_of_the_belief(d):
+    mixing = np.random.default_rng(0).normal(size=(d, d)) / d**0.5
+    ours = ParticleFilter([stats.t(8)] * d, lambda x, rng: walk(x @ mixing, rng), near, samples=3000, seed=0)
+    for step in (ours.predict, lambda: ours.update(1.0)):
+        step()
+        posterior = ours.posterior
+        assert len(posterior) <= max(100, 3 * d)
+        np.testing.assert_allclose(posterior.weights @ posterior.points, ours.x, atol=1e-7)
+        np.testing.assert_allclose(posterior.covariance, ours.P, atol=1e-7)
+        variances = posterior.expect(lambda x: (x - ours.x) ** 2)
+        np.testing.assert_allclose(variances, np.diag(ours.P), rtol=1e-6)
+    np.testing.assert_allclose(np.cov(posterior.sample(30_000, seed=0).T), ours.P.squeeze(), atol=0.08)
+
+
+def filtered(model, measurements, seed, **options):
+    ours = ParticleFilter(model.initial, model.move, model.log_likelihood, seed=seed, **options)
+    for k, z in enumerate(measurements):
+        ours.predict(k)
+        ours.update(z)
+        yield models.Belief(ours.x, np.diag(ours.P), ours.log_evidence)
+
+
+@pytest.mark.parametrize("model", [models.REGIME, models.LINEAR, models.VOLATILITY], ids=lambda m: m.name)
+def test_beats_a_bootstrap_filter_and_its_evidence_is_unbiased(model):
+    measurements = model.simulate(0)[:15]
+    exact, seeds = model.reference(measurements), range(16)
+    ours = [list(filtered(model, measurements, seed, samples=2500)) for seed in seeds]
+    plain = [list(models.bootstrap(model, measurements, 2500, seed)) for seed in seeds]
+
+    def error(runs):
+        return np.sqrt(
+            np.mean(
+                [
+                    [(a.mean - b.mean) ** 2 / b.variance for a, b in zip(run, exact, strict=True)]
+                    for run in runs
+                ]
+            )
+        )
+
+    assert error(ours) < 0.75 * error(plain)
+    ratios = np.exp([run[-1].log_evidence - exact[-1].log_evidence for run in ours])
+    assert abs(ratios.mean() - 1) < 3.5 * stats.sem(ratios)
+
+
+def test_an_ordinary_update_calls_the_likelihood_for_about_samples_states():
+    calls = []
+    ours = ParticleFilter(stats.norm(), walk, lambda x, z: calls.append(len(x)) or near(x, z), seed=0)
+    ours.predict()
+    ours.update(0.5)
+    assert 9_800 <= sum(calls) <= 10_002

@@ -1,4 +1,5 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -6,6 +7,8 @@ from core.core_oracles import KINDS, awkward_cloud, moments
 from scipy import special, stats
 
 from ckis_ros import CKIS, GaussianKernel, InputError, sample_direct, sample_indirect
+from ckis_ros.core.bandwidths import ErrorBounds
+from ckis_ros.core.komp.blocks import Cloud
 
 KERNEL = GaussianKernel(1.0)
 
@@ -213,3 +216,71 @@ def test_the_likelihood_is_not_asked_outside_the_prior():
 def test_a_distribution_over_matrices_is_refused():
     with pytest.raises(InputError, match="the proposal gives no log density"):
         sample_direct(stats.wishart(3, np.eye(2)), stats.wishart(4, np.eye(2)), 100, seed=0)
+
+
+TIME = np.linspace(0, 1, 16_000)[:, None]
+STREAMS = {
+    "starts narrow": (np.where(TIME < 0.125, 0.1, 1), 0, 0),
+    "starts at a point": (np.where(TIME < 0.125, 1e-6, 1), 0, 0),
+    "starts narrow on one axis": (np.where(TIME < 0.125, [1e-3, 1, 1], 1), 0, 0),
+    "widens late": (np.where(TIME < 0.8, 0.01, 1), 0, 0),
+    "widens all along": (1e4**TIME, 0, 0),
+    "drifts": (1, TIME * [300, 0, 0], 0),
+    "widens with little weight": (np.where(TIME < 0.3, 0.01, 1), 0, np.where(TIME < 0.3, 0, -6)),
+}
+
+
+@pytest.mark.parametrize("stream", STREAMS)
+def test_the_default_kernel_follows_the_stream(stream):
+    scale, shift, logs = STREAMS[stream]
+    points = np.random.default_rng(0).normal(size=(len(TIME), 3)) * scale + shift
+    logs, sampler = (logs + 0 * TIME)[:, 0], CKIS()
+    for batch in zip(np.split(points, 32), np.split(logs, 32), strict=True):
+        sampler.update(*batch)
+    posterior = sampler.posterior
+    true_error = posterior.kernel.mmd(points, special.softmax(logs), posterior.points, posterior.weights)
+    assert true_error <= sampler.error_bound <= 0.01
+    assert max(order for _, order in sampler.history) < 400
+    assert sampler.model_order < 150
+
+
+def test_the_default_kernel_narrows_once_the_wide_samples_are_outweighed():
+    rng, sampler = np.random.default_rng(0), CKIS()
+    sampler.update(rng.normal(0, 100, (3000, 2)))
+    sampler.update(rng.normal(0, 1, (3000, 2)), np.full(3000, 20))
+    np.testing.assert_allclose(sampler.posterior.kernel.bandwidth, 0.75, rtol=0.1)
+
+
+@pytest.mark.parametrize("period", [None, [None, 8.0]])
+@pytest.mark.parametrize("moments", [0, 1, 2])
+def test_bounds_hold_under_any_other_kernel(period, moments):
+    rng, kernel = np.random.default_rng(0), GaussianKernel([0.5, 0.5], period)
+    points, weights = rng.standard_t(3, (500, 2)), np.full(500, 1 / 500)
+    kept = Cloud(points, weights, points[:, :0], kernel, moments, None, measure_ladder=True).reduce(
+        0.02, None
+    )
+    for factors in 10 ** rng.uniform(-1, 4, (30, 2)):
+        other = GaussianKernel(kernel.bandwidth * factors, period)
+        true_error = other.mmd(points, weights, points[kept.rows], kept.weights)
+        assert true_error - 1e-7 <= ErrorBounds(kept.ladder, 1.0).under(other, kernel).ladder[0]
+
+
+def test_shards_of_very_different_widths_merge_within_the_budget():
+    points = np.random.default_rng(0).normal(size=(2, 3000, 2)) * [[[0.01]], [[1.0]]]
+    narrow, wide = CKIS(integrands=phi), CKIS(integrands=phi)
+    narrow.update(points[0])
+    wide.update(points[1])
+    assert_stands_for(narrow.merge(wide), np.vstack(points), np.zeros(6000), 0.01)
+
+
+def test_threads_may_share_a_sampler():
+    points = np.random.default_rng(0).normal(size=(80, 200, 2)) + np.arange(80)[:, None, None] % 4
+    sampler = CKIS(KERNEL, 0.02, integrands=phi)
+
+    def add(batch):
+        sampler.update(batch)
+        return sampler.effective_size
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add, points))
+    assert_stands_for(sampler, np.vstack(points), np.zeros(16_000), 0.02)

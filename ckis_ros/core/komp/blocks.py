@@ -5,10 +5,11 @@ to a bound on the whole by the triangle inequality.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ckis_ros.core.bandwidths import ladder_norms
 from ckis_ros.core.kernels import GaussianKernel, as_table, kernel_norm
 from ckis_ros.core.komp.features import moment_count
 from ckis_ros.core.komp.solver import komp
@@ -54,6 +55,8 @@ class Subset:
     rows: Array
     weights: Floats
     error: float = 0.0
+    #: The same bound under each kernel of the ladder in bandwidths.py, if the cloud measures those.
+    ladder: Floats | float = 0.0
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -64,7 +67,7 @@ class Subset:
 
 def join(parts: list[Subset]) -> Subset:
     rows, weights = np.concatenate([p.rows for p in parts]), np.concatenate([p.weights for p in parts])
-    return Subset(rows, weights, sum(p.error for p in parts))
+    return Subset(rows, weights, sum(p.error for p in parts), sum(p.ladder for p in parts))
 
 
 def _rescaled(table: Floats) -> Floats:
@@ -87,11 +90,15 @@ class Cloud:
         kernel: GaussianKernel,
         moments: int | None,
         max_size: int | None,
+        measure_ladder: bool = False,
     ) -> None:
+        self._measure_ladder = measure_ladder
         self._offsets = kernel.offsets(points, kernel.mean(points, weights))
         self._coordinates = kernel.embed(self._offsets)
         harmonics = kernel.harmonics(points)  # These carry the circular mean.
         self.order = choose_order(moments, kernel.periods(points.shape[1]), values.shape[1], max_size)
+        # Of an axis that wraps, the kernel's coordinates are the harmonics, whose mean alone is kept.
+        self._embedded_order = min(self.order, 1) if harmonics.size else self.order
         self._values = np.hstack([values, harmonics]) if self.order > 0 else values
         self._features = moment_count(points.shape[1], self.order) + self._values.shape[1]
         self._block = max(BLOCK, 8 * self._features)
@@ -112,11 +119,12 @@ class Cloud:
             old, new, enough = whole.part(slice(0)), whole, max_size
         target = enough if by_blocks else min(enough, max(BLOCK, 8 * (max_size or enough)))
         spent, stuck = 0.0, False
+        ladder: Floats | float = 0.0
         while len(new) > enough and not stuck:
             budget = max(epsilon - spent, 0.0)
             thinned = self._thin(new, budget / 2, max(target / len(new), 1 / 16), max_size)
             stuck = len(thinned) > 0.7 * len(new) and len(thinned) > enough and not by_blocks
-            new, spent = thinned, spent + thinned.error
+            new, spent, ladder = thinned, spent + thinned.error, ladder + thinned.ladder
 
         survivors, budget = join([old, new]), max(epsilon - spent, 0.0)
         if epsilon == 0 and warm == 0:
@@ -129,7 +137,7 @@ class Cloud:
         if spent > max(kept.error, 1e-3) and error > epsilon and len(whole) <= _GROUP:
             error = self._distance(whole, kept)
         order = np.argsort(kept.rows)
-        return Subset(kept.rows[order], kept.weights[order] / kept.weights.sum(), error)
+        return Subset(kept.rows[order], kept.weights[order] / kept.weights.sum(), error, ladder + kept.ladder)
 
     def _thin(self, subset: Subset, budget: float, fraction: float, max_size: int | None) -> Subset:
         """About `fraction` of the points, or more where `budget` demands it and `max_size` could use them."""
@@ -141,7 +149,7 @@ class Cloud:
             while True:
                 result = self._solve_blocks(group, allowed * (0.4 if share < 1 else 1.0), share)
                 if result.error > allowed:
-                    result = Subset(result.rows, result.weights, self._distance(group, result))
+                    result = replace(result, error=self._distance(group, result))
                 if result.error <= allowed or share >= 1 or share * len(subset) > 4 * (max_size or math.inf):
                     break
                 share = min(4 * share, 1.0)
@@ -173,20 +181,24 @@ class Cloud:
         mass = subset.weights.sum()
         weights = subset.weights / mass
         offsets, values = self._offsets[subset.rows], self._values[subset.rows]
+        coordinates, padded = as_table(self._coordinates[subset.rows], AXES), as_table(weights[:, None])[0]
         kept, error = komp(
-            as_table(self._coordinates[subset.rows], AXES),
+            coordinates,
             _rescaled(as_table(offsets - weights @ offsets)),
             offsets.shape[1],
             self.order,
             _rescaled(as_table(values - weights @ values)),
-            as_table(weights[:, None])[0],
+            padded,
             warm,
             float(budget / max(mass, budget / 2)),  # No MMD exceeds 2.
             min(max_size, max(len(subset), self._features)),
         )
+        ladder: Floats | float = 0.0
+        if self._measure_ladder and error:
+            ladder = mass * ladder_norms(coordinates, padded - kept, self._embedded_order)
         kept = kept * mass
         chosen = np.flatnonzero(kept)
-        return Subset(subset.rows[chosen], kept[chosen], float(error * mass))
+        return Subset(subset.rows[chosen], kept[chosen], float(error * mass), ladder)
 
     def _distance(self, first: Subset, second: Subset) -> float:
         rows = np.concatenate([first.rows, second.rows])
