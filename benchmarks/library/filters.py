@@ -237,7 +237,11 @@ def main() -> None:
     defaults(page, scores)
     page.figure(plot(scores, "yardsticks", "Yardsticks a step"), "cpu", "Error against CPU time")
     efficiency(page, scores)
-    page.text("With few `samples`, replays are common, and may cost more than the ordinary steps do.")
+    page.text(
+        "With few `samples`, replays are common, and may cost more than the ordinary steps do. On bearings "
+        "the range is forgotten slowly, so the error is set by how many lines of descent survive, which a "
+        "better choice of calls in one step helps little."
+    )
     page.figure(plot(scores, "calls", "Likelihood calls a step"), "calls", "Error against likelihood calls")
     evidence(page, scores)
     dimensions(page, 3 if quick else 30)
