@@ -121,9 +121,12 @@ class Localizer:
     def _move(self, stamp: float, odom: Pose | None, measurement: Measurement | None, source: str) -> Control:
         """Follow the base, and allow for its having been carried away."""
         state, view = self._state, measurement.view if measurement else None
+        only_skewed = state.odometer.unconfirmed and state.calibration.is_skewed(measurement, source)
         control, state.odometer = self._parts.motion.advance(
             state.odometer, stamp, odom, view, source, state.noise.process.scales
         )
+        if only_skewed:  # That is why the scene seemed to change.
+            control = control._replace(carried=-math.inf)
         state.updates += 1
         if state.odometer.unconfirmed:
             state.scene_changed = stamp

@@ -35,7 +35,7 @@ def warm_up_tracking() -> None:
         localizer.update(tick / 10, IDENTITY, reading, "scan")
     localizer.update(0.4, None, scan, "scan")
     localizer.update(0.5, (5.0, 0.0, 0.0), None, "scan")  # A leap, which makes a second hypothesis.
-    localizer.update(0.6, None, scan, "scan").measurement.best_score((IDENTITY, IDENTITY), IDENTITY)
+    localizer.update(0.6, None, scan, "scan").measurement.best_score((IDENTITY, IDENTITY), [IDENTITY])
 
 
 def warm_up_search() -> None:

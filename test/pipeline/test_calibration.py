@@ -66,11 +66,12 @@ def test_the_sweep_is_learned_and_meanwhile_does_no_harm(direction, at_end, rate
     assert rmse(simulation, results[: len(uncorrected)]) < rmse(simulation, uncorrected)
 
 
+@pytest.mark.parametrize("at_end", [False, True])
 @pytest.mark.parametrize("direction", [1, -1])
-def test_a_robot_that_starts_by_spinning_fast_is_not_lost(direction):
+def test_a_robot_that_starts_by_spinning_fast_is_not_lost(direction, at_end):
     start = simulate(1).truth.at(0)
     simulation = simulate(
-        sensors=(sweeping(5.0, direction, True),), truth=park(start, 1).then(park(start, 8, 2.0))
+        sensors=(sweeping(5.0, direction, at_end),), truth=park(start, 1).then(park(start, 8, 2.0))
     )
     pipeline, results = run(simulation)
     assert pipeline.calibration["scan0"]["sweep_direction"] == direction

@@ -14,6 +14,7 @@ from ckis_ros.localization.sensors.base import Measurement
 from ckis_ros.localization.sensors.lidar2d.model import ScanOnMap
 from ckis_ros.localization.sensors.lidar2d.scan import Scan, Sweep, Timing
 
+_SKEWED = 0.1  # Radians during a sweep, from which a scan that is left as it is looks like another scene.
 _NEGLIGIBLE = 0.005  # Seconds. An offset this near to a usual one is taken to be that one.
 
 
@@ -69,6 +70,15 @@ class Calibration(NamedTuple):
             return reading
         lidar = self.lidars.get(source, _UNKNOWN)
         return reading.with_timing(lidar.timing or lidar.best_timing(reading))
+
+    def is_skewed(self, scan: Measurement | None, source: str) -> bool:
+        """Whether the wheels turned far during a sweep whose direction is still unknown."""
+        if not (isinstance(scan, ScanOnMap) and scan.scan.path and scan.scan.timing.direction == 0):
+            return False
+        first, last = scan.scan.ends(1, None)
+        return (
+            self.lidars.get(source, _UNKNOWN).direction.leader is None and abs(last[2] - first[2]) > _SKEWED
+        )
 
     def after(
         self, scan: Measurement | None, source: str, odometer: Odometer, belief: Belief | None

@@ -85,10 +85,10 @@ class ScanOnMap(Measurement):
         self.points, self.view = deskew(scan.points, *self.ends, scan.origin)  #: `points` is (3, n).
         self.shared_error = model.field.error
 
-    def best_score(self, ends: tuple[Pose, Pose], pose: Pose) -> float:
-        """The highest mean score near a pose, if the scan is de-skewed between other `Scan.ends`."""
+    def best_score(self, ends: tuple[Pose, Pose], poses: list[Pose]) -> float:
+        """The highest mean score near any of the poses, with the scan de-skewed by other `Scan.ends`."""
         points = deskew(self.scan.points, *ends, self.origin)[0]
-        return polish(self._field.table, self._field.geometry, points, np.array([pose]), True).item(0)
+        return float(polish(self._field.table, self._field.geometry, points, np.array(poses), True).max())
 
     def approximate(self, prior: Prior, log_masses: Floats, novelty: float) -> Approximation | Unusable:
         field = self._field
