@@ -47,7 +47,10 @@ class Belief(NamedTuple):
         )
         trusted = trust.phase is Phase.TRUSTED
         least = POLICY.faintest_rival + (0.0 if trusted else min(trust.elsewhere, 0.0) - 3)
-        kept = belief.standing.tracked | (merged.log_masses > least)
+        kept = merged.log_masses > np.where(
+            belief.standing.tracked, min(least, POLICY.faintest_branch), least
+        )
+        kept[np.argmax(belief.standing.tracked)] = True
         kept[0] = True
         if kept.all() and (tracked[0] or not trusted):
             return belief

@@ -7,8 +7,8 @@ import numpy as np
 from ckis_ros.localization.belief import Belief
 from ckis_ros.localization.filter.compression import Compressed
 from ckis_ros.localization.filter.merging import narrowing
-from ckis_ros.localization.filter.mixture import Mixture, Prior
-from ckis_ros.localization.motion.base import Control
+from ckis_ros.localization.filter.mixture import Mixture
+from ckis_ros.localization.motion.base import Control, Prediction
 from ckis_ros.localization.parts import Parts
 from ckis_ros.localization.sensors.base import Approximation, Measurement
 from ckis_ros.localization.state import State
@@ -25,6 +25,7 @@ def adopt_posterior(
     state: State,
     parts: Parts,
     control: Control,
+    prediction: Prediction,
     measurement: Measurement,
     approximation: Approximation,
     posterior: Compressed,
@@ -59,7 +60,10 @@ def adopt_posterior(
         scatter = approximation.scatters[leader]
         state.noise = state.noise.after_reading(measurement, fit, scatter, state.odometer.velocity)
         linear = linear and not math.isnan(scatter.item(0))
-    _learn(state, parts, control, measurement, prior, posterior.mixture, leader if linear else None)
+    if prediction.linear and linear:
+        _learn(state, control, measurement, Prediction(prior, prediction.linear), posterior.mixture, leader)
+    elif prediction.linear:
+        state.noise = state.noise.after_jump()
     state.belief = Belief(posterior.mixture, new.standing).settled(trust, parts.is_angle)
     state.rough = False
     return fit
@@ -70,9 +74,11 @@ def dead_reckon(state: State, parts: Parts, control: Control) -> None:
     if not state.belief:
         return
     control, standing = control._replace(guessed=False), state.belief.standing
-    prior = parts.motion.predict(state.belief.mixture, control, state.noise.process.scales)
+    prediction = parts.motion.predict(state.belief.mixture, control, state.noise.process.scales)
+    prior = prediction.prior
     moved = parts.sampler.coast(prior, state.updates).mixture
-    _learn(state, parts, control, None, prior, moved, 0)
+    if prediction.linear:
+        _learn(state, control, None, prediction, moved, 0)
     state.belief = Belief(moved, standing)
     if len(control.steps) > 1:
         shares = standing.select(prior.parents)
@@ -83,21 +89,15 @@ def dead_reckon(state: State, parts: Parts, control: Control) -> None:
 
 def _learn(
     state: State,
-    parts: Parts,
     control: Control,
     measurement: Measurement | None,
-    prior: Prior,
+    prediction: Prediction,
     posterior: Mixture,
-    row: int | None,
+    row: int,
 ) -> None:
-    """Learn process noise, if the leader became hypothesis `row` by an update that was nearly linear."""
-    predictor = parts.motion.predictor
-    if not predictor.calibrates or not state.belief:
-        return
-    if row is None:
-        state.noise = state.noise.after_jump()
-        return
-    linear = predictor.linearise(state.belief.mixture, control, state.noise.process.scales)
+    """Learn process noise from an update that was nearly linear, and made the leader hypothesis `row`."""
+    prior, linear = prediction
+    assert linear
     # Until a pose is trusted, a surprise is more likely the hypothesis's fault than the wheels'.
     teaches = control.by_wheels and state.trust.phase is Phase.TRUSTED
     velocity = state.odometer.velocity if teaches else None

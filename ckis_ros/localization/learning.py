@@ -8,8 +8,8 @@ import numpy as np
 
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.filter.mixture import Mixture, Prior
+from ckis_ros.localization.motion.base import Linearised
 from ckis_ros.localization.motion.noise import ProcessNoise
-from ckis_ros.localization.motion.prediction import Linearised
 from ckis_ros.localization.sensors.base import Measurement, SensorNoise, kind_of
 from ckis_ros.numerics.arrays import Floats
 

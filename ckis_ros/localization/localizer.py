@@ -83,15 +83,16 @@ class Localizer:
         if belief := state.belief:
             # Predict.
             step = control._replace(guessed=True) if state.rough else control
-            prior = parts.motion.predict(belief.mixture, step, state.noise.process.scales)
+            prediction = parts.motion.predict(belief.mixture, step, state.noise.process.scales)
             # Propose.
-            approximation = measurement.approximate(prior, belief.standing.log_masses, state.novelty.worth)
+            log_masses = belief.standing.log_masses
+            approximation = measurement.approximate(prediction.prior, log_masses, state.novelty.worth)
             if isinstance(approximation, Unusable):
                 return self._do_without(control, measurement, approximation)
             # Weigh, and compress.
             weighted = parts.sampler.weigh(approximation.proposal, state.updates)
             posterior = parts.sampler.compress(weighted)
-            fit = adopt_posterior(state, parts, control, measurement, approximation, posterior)
+            fit = adopt_posterior(state, parts, control, prediction, measurement, approximation, posterior)
             outcome = _Outcome(fit, None, posterior.error)
         else:
             state.trust.hear(measurement, stamp)

@@ -49,7 +49,7 @@ def _take_in(state: State, parts: Parts, search: Search, measurement: Measuremen
         between(search.motion, odometer.pose), max(odometer.stamp - search.stamp, 0.0)
     )
     places = parts.layout.hypotheses(candidates.poses, candidates.covariances)
-    prior = parts.motion.predict(places, control, state.noise.process.scales)
+    prior = parts.motion.predict(places, control, state.noise.process.scales).prior
     approximation = measurement.approximate(prior, np.full(places.size, -np.inf), 1.0)
     if not isinstance(approximation, Approximation):
         return

@@ -27,7 +27,7 @@ LAYOUT = StateLayout(PLANE)
 
 def predict(mixture, seconds=0.0, layout=LAYOUT):
     source = LidarOdometry(Settings(extras=layout.extras), layout)
-    return source.predict(mixture, source.reckon(IDENTITY, seconds), NoiseScales())
+    return source.predict(mixture, source.reckon(IDENTITY, seconds), NoiseScales()).prior
 
 
 def gaussian_fix(prior, pose, information, guided=1.0):

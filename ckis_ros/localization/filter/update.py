@@ -45,8 +45,7 @@ class Sampler:
         moments = (layout.space.dof + 1) * (layout.space.dof + 2) // 2
         # Samples follow the guide closely, so few suffice unless the budget asks for finer detail.
         samples = 16 * -(-3 * moments // 16)
-        if layout.extras or budget < _COARSE:
-            samples = max(2 * samples, 4 * layout.size)
+        samples = max(2 * samples if budget < _COARSE else samples, 4 * layout.size)
         self._normals = normal_tables(seed, samples // 2, layout.size)
 
     def weigh(self, proposal: Proposal, count: int) -> Weighted:

@@ -52,6 +52,18 @@ class Control(NamedTuple):
     fault: str = ""  #: Why the reading is no view of the world, if it isn't.
 
 
+class Linearised(NamedTuple):
+    """The first hypothesis's step, as a linear one."""
+
+    jacobian: Floats  #: (d, d)
+    renewed: Floats  #: (d,): the variance that each extra gained as it decayed.
+
+
+class Prediction(NamedTuple):
+    prior: Prior
+    linear: Linearised | None  #: Only for a state that holds odometry's calibration.
+
+
 class Odometer(Protocol):
     """A motion source's state. It is never changed in place, so that a snapshot can share it."""
 
@@ -75,5 +87,5 @@ class MotionSource(Protocol):
     def reckon(self, delta: Pose, seconds: float) -> Control:
         """The control for a move of which only the end is known."""
 
-    def predict(self, mixture: Mixture, control: Control, scales: NoiseScales) -> Prior:
+    def predict(self, mixture: Mixture, control: Control, scales: NoiseScales) -> Prediction:
         """Each hypothesis after each of the control's steps."""

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ckis_ros.localization.filter.mixture import Mixture, Prior
-from ckis_ros.localization.motion.base import FAULTY, NOISE_SHARES, ROUGH, USUAL, NoiseScales
+from ckis_ros.localization.motion.base import FAULTY, NOISE_SHARES, ROUGH, USUAL, Linearised, NoiseScales
 from ckis_ros.localization.motion.calibration import ODOMETRY_COLUMNS
-from ckis_ros.localization.motion.prediction import Linearised
 from ckis_ros.localization.motion.wheels import ROUGHNESS
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.numerics.jit import compiled, subroutine

@@ -2,14 +2,21 @@
 
 import math
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.filter.layout import StateLayout
 from ckis_ros.localization.filter.mixture import Mixture, Prior
-from ckis_ros.localization.motion.base import GUESS_SHARES, NOISE_SHARES, Control, NoiseScales, Step
+from ckis_ros.localization.motion.base import (
+    GUESS_SHARES,
+    NOISE_SHARES,
+    Control,
+    Linearised,
+    NoiseScales,
+    Prediction,
+    Step,
+)
 from ckis_ros.localization.motion.calibration import ODOMETRY, ODOMETRY_COLUMNS, propagate_calibration
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.numerics.jit import compiled, subroutine
@@ -17,13 +24,6 @@ from ckis_ros.numerics.matrices import assign
 from ckis_ros.numerics.moments import add_scatter, major_axis
 
 SMALL_WHEELS = 1.0  #: m/s. Faster vehicles are wider, and veer less in a metre.
-
-
-class Linearised(NamedTuple):
-    """The first hypothesis's step, as a linear one."""
-
-    jacobian: Floats  #: (d, d)
-    renewed: Floats  #: (d,): the variance that each extra gained as it decayed.
 
 
 class Predictor:
@@ -36,27 +36,20 @@ class Predictor:
         )
         self.calibrates = layout.extras[-ODOMETRY_COLUMNS:] == ODOMETRY
 
-    def predict(self, mixture: Mixture, control: Control, scales: NoiseScales) -> Prior:
+    def predict(self, mixture: Mixture, control: Control, scales: NoiseScales) -> Prediction:
+        first = self._predict(mixture, control.steps[0], control, scales)
         if len(control.steps) == 1:
-            return self._predict(mixture, control.steps[0], control, scales)
-        return reduce(
-            Prior.followed_by, [self._predict(mixture, step, control, scales) for step in control.steps]
-        )
+            return first
+        others = [self._predict(mixture, step, control, scales).prior for step in control.steps[1:]]
+        return Prediction(reduce(Prior.followed_by, others, first.prior), first.linear)
 
-    def linearise(self, mixture: Mixture, control: Control, scales: NoiseScales) -> Linearised:
-        """Only for a state that holds odometry's calibration."""
-        first = Mixture(
-            mixture.means[:1], np.ones(1), np.arange(2), mixture.means[:1], mixture.covariances[:1]
-        )
-        return self._calibrated(first, control.steps[0], control, scales)[1]
-
-    def _predict(self, mixture: Mixture, step: Step, control: Control, scales: NoiseScales) -> Prior:
+    def _predict(self, mixture: Mixture, step: Step, control: Control, scales: NoiseScales) -> Prediction:
         if control.guessed:
             step = step.with_guess()
         if self.calibrates:
-            return self._calibrated(mixture, step, control, scales)[0]
+            return self._calibrated(mixture, step, control, scales)
         shares, deltas = GUESS_SHARES if control.guessed else NOISE_SHARES, np.array([step.delta])
-        return _move(
+        prior = _move(
             mixture,
             deltas,
             step.noises,
@@ -66,10 +59,9 @@ class Predictor:
             control.seconds,
             control.scale_error,
         )
+        return Prediction(prior, None)
 
-    def _calibrated(
-        self, mixture: Mixture, step: Step, control: Control, scales: NoiseScales
-    ) -> tuple[Prior, Linearised]:
+    def _calibrated(self, mixture: Mixture, step: Step, control: Control, scales: NoiseScales) -> Prediction:
         delta, seconds, applies = step.delta, control.seconds, float(control.by_wheels)
         rolled = applies * math.copysign(min(abs(delta[0]), SMALL_WHEELS * seconds), delta[0])
         deltas = _corrected(mixture.means, delta, rolled, applies)
@@ -81,7 +73,7 @@ class Predictor:
         linear = _propagate(
             prior.mixture, mixture.means, applies, applies * delta[2], rolled, seconds, self._decay, scales
         )
-        return prior, linear
+        return Prediction(prior, linear)
 
 
 @compiled

@@ -47,6 +47,7 @@ class TrustPolicy(NamedTuple):
     confirming_metres: float = 2.0  #: A coarser sensor can't confirm a pose while a finer one is at work.
     silent_seconds: float = 3.0  #: After this long a sensor has no say, unless it is always that slow.
     faintest_rival: float = _odds(0.001)  #: A place with lower odds against a trusted pose is forgotten.
+    faintest_branch: float = -13.0  #: Likewise for a branch of its own track.
     pinned_metres: float = 0.1  #: A given pose this sure is never traded for a better fit nearby,
     nearby_metres: float = 2.0  #: which means within this distance
     nearby_radians: float = 0.2  #: and facing the same way.
