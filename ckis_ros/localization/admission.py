@@ -50,6 +50,8 @@ def admit(
             log_masses -= max(leader, 0.0)
             if trust.phase is Phase.TRUSTED:
                 log_masses -= measurement.sharpness * approximation.slack
+            if trust.contested:
+                log_masses = np.maximum(log_masses, POLICY.contesting_place + odds - leader)
             fresh = min(trust.unsearched / POLICY.search_metres, 1.0)
             # Searches from much the same spot see much the same, and must not be counted twice.
             counted = (1 - fresh) * trust.search_odds

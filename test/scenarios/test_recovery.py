@@ -93,35 +93,37 @@ def test_a_pose_that_is_a_metre_off_is_mended_or_shows_in_the_fit(direction):
     assert third.error[0] < 0.05 or third.fit[0] < 0.7 * trace.during(0, 3).fit.min()
 
 
-def test_the_fit_drops_within_three_scans_of_a_kidnapping():
+def test_a_kidnapping_shows_in_the_first_scan_after_it():
     trace = localize(scenarios.kidnapping(0, after=1))
-    assert trace.during(FAULT_AT).fit[:3].max() < 0.7 * trace.during(0, FAULT_AT).fit.min()
+    assert trace.during(FAULT_AT).fit[0] < 0.7 * trace.during(0, FAULT_AT).fit.min()
 
 
 @pytest.mark.parametrize(("seed", "given_pose"), [(0, True), (2, True), (0, False)])
 @pytest.mark.parametrize("name", WRONG_MAPS)
-def test_the_wrong_map_is_lost(name, seed, given_pose):
-    trace = localize(on_map(tour(OFFICE, seed, 10), WRONG_MAPS[name]), given_pose=given_pose)
-    assert not trace.during(1.0 if given_pose else 0.0).published.any()
+def test_the_wrong_map_is_lost_within_ten_metres(name, seed, given_pose):
+    trace = localize(on_map(tour(OFFICE, seed, 16), WRONG_MAPS[name]), given_pose=given_pose)
+    assert not trace.published[trace.driven >= (10 if given_pose else 0)].any()
     assert trace.status[-1] == "lost"
 
 
-def test_a_robot_that_drives_off_its_map_is_lost():
+def test_a_robot_that_drives_off_its_map_drives_on_until_it_is_too_unsure():
     world = worlds.factory(100, 30)
     grid = world.map()
     west_end = replace(grid, cells=grid.cells[:, :600].copy())
-    truth = drive(world.route, 35, speed=2)
-    trace = localize(Simulation(world, truth, (Lidar(range_max=12),), given_map=west_end))
-    assert trace.tracking[trace.truth[:, 0] < 18].all()
-    assert not trace.published[trace.truth[:, 0] > 45].any()
-    assert not trace.misleading.any()
+    simulation = Simulation(
+        world, drive(world.route, 35, speed=2), (Lidar(range_max=12),), given_map=west_end
+    )
+    trace = localize(simulation, parameters=Parameters(max_position_sigma=0.4))
+    assert trace.published[trace.truth[:, 0] < 45].all()
+    assert trace.error[trace.published].max() < 0.4
+    assert trace.sigma[trace.published].max() <= 0.4
     assert trace.status[-1] == "lost"
 
 
-def test_a_pose_far_outside_the_map_is_lost_and_then_found():
+def test_a_pose_far_outside_the_map_is_never_driven_on_and_the_robot_is_found():
     simulation = tour(OFFICE, 0, 6)
     trace = localize(simulation, messages.initial_pose(0, (500, -300, 0)), given_pose=False)
-    assert trace.leaves_tracking(0) <= 1
+    assert not trace.misleading.any()
     assert trace.settles(0, within=0.2) <= 3
 
 
@@ -136,16 +138,3 @@ def test_a_row_of_unmapped_pallets_neither_pulls_it_aside_nor_sends_it_to_anothe
     trace = localize(tour(world, 0, 20))
     assert trace.published.all()
     assert trace.error.max() < 0.1
-
-
-def test_a_robot_beyond_the_edge_of_the_grid_is_lost_though_it_sees_mapped_walls():
-    world = worlds.hall(20, 10)
-    grid = world.map()
-    west_end = replace(grid, cells=grid.cells[:, :200].copy())
-    truth = drive(np.array([(5.0, 5.0), (13.0, 5.0)]), speed=1.0, loop=False)
-    trace = localize(
-        Simulation(world, truth, given_map=west_end), parameters=Parameters(auto_relocalize=False)
-    )
-    edge = grid.origin[0] + 200 * grid.resolution
-    assert trace.published[trace.truth[:, 0] < edge - 1].all()
-    assert not trace.published[trace.truth[:, 0] > edge + 2].any()

@@ -53,7 +53,7 @@ class Range(ErrorModel):
         self._astray = noise.misfit > _ASTRAY
         sigma = self._unit * noise.scales[0]
         self.tolerance = max(1.0, 3 * sigma)
-        self.shared_error = ((0.4 * sigma) ** 2, (0.4 * sigma) ** 2, 0.0)  # Reflections depend on the place.
+        self.shared_error = ((0.3 * sigma) ** 2, (0.3 * sigma) ** 2, 0.0)  # Reflections depend on the place.
 
     def alternatives(self, prior: Prior, matched: Matched) -> list[Alternative]:
         """Wheels that spin for a while make every anchor an outlier, though no one step was a surprise."""

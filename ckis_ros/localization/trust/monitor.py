@@ -115,6 +115,12 @@ class TrustMonitor:
         """That of the finest sensor at work."""
         return min([one.tolerance for one in self.sensors.values()], default=math.inf)
 
+    @property
+    def contested(self) -> bool:
+        """Whether a coarse sensor goes on contradicting a pose that a finer one supports. Either it is broken,
+        or the robot is at a place that looks the same to the finer one."""
+        return any(one.objection > POLICY.broken_sensor - 1 for one in self.sensors.values())
+
     def have_sensors_failed(self, stamp: float) -> bool:
         """Whether every sensor that is heard has been at fault for too long to drive on."""
         since = max([one.faulty_since for one in self.sensors.values()], default=math.inf)
@@ -127,7 +133,7 @@ class TrustMonitor:
         if not measurement.sharpness:
             return self.phase is not Phase.TRUSTED and self.elsewhere >= 0 and self.is_fine(measurement)
         lead = measurement.sharpness * (measurement.best_ratio - max(leader_view, 0.0))
-        return self.phase is not Phase.TRUSTED or self.elsewhere + lead > 0
+        return self.phase is not Phase.TRUSTED or self.elsewhere + lead > 0 or self.contested
 
     def schedule_search(self, stamp: float, effort: float) -> None:
         """After a search that took about `effort` seconds."""

@@ -36,6 +36,7 @@ class TrustPolicy(NamedTuple):
     # How far evidence goes.
     certain: float = 25.0  #: Odds never fall below minus this, so that old success can't hide new failure.
     broken_sensor: float = 16.0  #: The most that a sensor can hold against a pose which a finer one supports.
+    contesting_place: float = -4.0  #: The odds that a place which looks the same is then given.
     look_alike: float = 3.0  #: The most that one view can say for a pose, since other places may share it.
     #: The most that each new view adds against a pose, since one change to a room spoils many views of it.
     changed_room: float = 1.5
