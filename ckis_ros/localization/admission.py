@@ -7,7 +7,7 @@ import numpy as np
 from ckis_ros.localization.belief import Belief
 from ckis_ros.localization.filter.compression import Compressed
 from ckis_ros.localization.sensors.base import Approximation, Candidates, Measurement
-from ckis_ros.localization.trust.masses import Standing
+from ckis_ros.localization.trust.masses import Standing, beyond_slack
 from ckis_ros.localization.trust.monitor import TrustMonitor
 from ckis_ros.localization.trust.phase import Phase
 from ckis_ros.localization.trust.policy import POLICY
@@ -40,14 +40,16 @@ def admit(
         log_masses = elsewhere - POLICY.outside_cover + evidence - np.logaddexp.reduce(evidence)
         views = np.zeros(len(rows))
     else:
-        views = np.minimum(approximation.view_ratios + approximation.slack, approximation.view_ratios.max())
+        best = approximation.view_ratios.max()
+        gaps = (best - approximation.view_ratios).tolist()
+        views = best - np.array([beyond_slack(gap, approximation.slack) for gap in gaps])
         odds = measurement.sharpness * (
             views - candidates.handicaps[prior.parents[rows]] - candidates.baseline
         )
         log_masses = elsewhere + odds
         if known:
             leader = measurement.sharpness * (known.standing.views.item(0) - candidates.baseline)
-            log_masses -= max(leader, 0.0)
+            log_masses = max(elsewhere, trust.prior_of_places) + odds - max(leader, trust.view, 0.0)
             if trust.phase is Phase.TRUSTED:
                 log_masses -= measurement.sharpness * approximation.slack
             if trust.contested:

@@ -35,6 +35,13 @@ class Reweighted(NamedTuple):
 
 
 @compiled
+def beyond_slack(gap: float, slack: float) -> float:
+    """What a gap between two places' ratios counts for in one view: nothing if small, and all of it if
+    large."""
+    return min(gap, 2 * max(gap - slack, 0.0))
+
+
+@compiled
 def reweight(
     old: Standing,
     parents: Array,
@@ -73,7 +80,7 @@ def reweight(
         ratio, view = min(ratios[parent] + slack, highest), old.views[parent]
         gain = ratio - highest
         if not independent:
-            view += follow * (ratio - view)
+            view += follow * (highest - beyond_slack(highest - ratios[parent], slack) - view)
             gain = view - old.views[parent] + weight * ratio
             view += view_ratios[q] - ratios[parent]
         new.log_masses[q] = old.log_masses[parent] + gain + log_evidence[q] - totals[parent]

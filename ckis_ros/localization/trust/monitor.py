@@ -116,9 +116,19 @@ class TrustMonitor:
         return min([one.tolerance for one in self.sensors.values()], default=math.inf)
 
     @property
+    def prior_of_places(self) -> float:
+        """The log odds of all that a search could find, before the present view.
+
+        A kidnapping between places that look alike breaks no scene, and views go on agreeing with the old
+        pose for a while. So a search from a new spot always has some chance.
+        """
+        unseen = POLICY.unseen_kidnapping if self.unsearched >= POLICY.search_metres else -math.inf
+        return max(self.elsewhere + max(self.view, 0.0), unseen)
+
+    @property
     def contested(self) -> bool:
-        """Whether a coarse sensor goes on contradicting a pose that a finer one supports. Either it is broken,
-        or the robot is at a place that looks the same to the finer one."""
+        """Whether a coarse sensor goes on contradicting a pose that a finer one supports. Either it is
+        broken, or the robot is at a place that looks the same to the finer one."""
         return any(one.objection > POLICY.broken_sensor - 1 for one in self.sensors.values())
 
     def have_sensors_failed(self, stamp: float) -> bool:
@@ -127,13 +137,14 @@ class TrustMonitor:
         return stamp > since + POLICY.fault_timeout
 
     def wants_search(self, measurement: Measurement, stamp: float, leader_view: float) -> bool:
-        """Whether a search is due, and the best that it could find would outweigh the hypotheses."""
+        """Whether a search is due, and the best that it could find would rival the hypotheses."""
         if stamp < self.next_search:
             return False
         if not measurement.sharpness:
             return self.phase is not Phase.TRUSTED and self.elsewhere >= 0 and self.is_fine(measurement)
         lead = measurement.sharpness * (measurement.best_ratio - max(leader_view, 0.0))
-        return self.phase is not Phase.TRUSTED or self.elsewhere + lead > 0 or self.contested
+        best_odds = self.prior_of_places + lead
+        return self.phase is not Phase.TRUSTED or best_odds > POLICY.worth_a_search or self.contested
 
     def schedule_search(self, stamp: float, effort: float) -> None:
         """After a search that took about `effort` seconds."""

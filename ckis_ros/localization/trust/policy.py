@@ -18,6 +18,7 @@ class TrustPolicy(NamedTuple):
 
     # How likely things are beforehand.
     kidnappings_per_second: float = 1e-4
+    unseen_kidnapping: float = -12.0  #: That one has lately taken the robot to a place that looks the same.
     faults_per_second: float = 0.1  #: Bursts of one sensor's readings that have nothing to do with the pose.
     wild_readings: float = 0.15  #: The share of a working sensor's readings that contradict the true pose.
     wrong_given_pose: float = _odds(0.002)
@@ -52,6 +53,8 @@ class TrustPolicy(NamedTuple):
     pinned_metres: float = 0.1  #: A given pose this sure is never traded for a better fit nearby,
     nearby_metres: float = 2.0  #: which means within this distance
     nearby_radians: float = 0.2  #: and facing the same way.
+
+    worth_a_search: float = -3.0  #: The odds that a perfect match elsewhere must be able to reach.
 
     # Seconds between searches. The pause doubles while they change nothing.
     shortest_pause: float = 0.15
