@@ -23,9 +23,9 @@ def bags(data):
     return data / "wild" / "bags"
 
 
-def assert_localized(summary):
+def assert_localized(summary, share=0.9):
     assert summary["final_status"] == "tracking"
-    assert summary["status_share"]["tracking"] > 0.9
+    assert summary["status_share"]["tracking"] > share
     assert summary["median_fit"] > 0.75
     assert summary["times_lost"] == 0
 
@@ -56,7 +56,8 @@ def test_jarvis_agrees_with_its_reflector_system(data, bags, tmp_path):
 def test_turtlebot4_with_stock_params(data, bags, tmp_path, params):
     robot = bags / "turtlebot4"
     options = ("--map", robot / "mac_1st_floor_final.yaml", "--params", data / "wild" / "params" / params)
-    assert_localized(replay(robot / "bag", tmp_path, *options))
+    # It stands for its first 12 s, where one view leaves a chance of about 1% that it is somewhere else.
+    assert_localized(replay(robot / "bag", tmp_path, *options), share=0.7)
     # Its first odometry is a backlog, seconds old, and no sign of two clocks.
     assert "clocks differ" not in (tmp_path / "report.html").read_text()
 

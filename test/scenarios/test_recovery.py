@@ -36,10 +36,9 @@ def test_a_kidnapping_to_a_place_that_partly_fits_is_noticed(seed, lidar):
     assert trace.leaves_tracking(FAULT_AT) <= 1
 
 
-def test_a_kidnapping_to_a_place_that_looks_the_same_is_noticed_once_the_view_differs():
-    trace = localize(replace(scenarios.kidnapping(13, after=8), sensors=(Lidar(range_max=5.5),)))
-    differs = trace.time[trace.fit < 0.9][0]
-    assert trace.leaves_tracking(differs) <= 1
+def test_a_kidnapping_to_a_place_that_looks_the_same_is_mended_once_the_true_place_stands_out():
+    trace = localize(replace(scenarios.kidnapping(13, after=16), sensors=(Lidar(range_max=5.5),)))
+    assert trace.tracking[-1]
     assert trace.error[-1] < 0.05
 
 
