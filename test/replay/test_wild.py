@@ -90,7 +90,7 @@ def test_husky_needs_a_datum(bags, tmp_path):
 @pytest.mark.parametrize(
     ("bag", "cause"),
     [
-        ("scan_only_bad_index/demo.bag", "no odometry"),
+        ("scan_only_bad_index/demo.bag", "no transform from base_footprint to laser"),
         ("format_v1_2/demo.bag", "V1.2, is obsolete"),
         ("mcap_file_zstd/bag", "no lidar"),
         ("mcap_split_no_laser/bag", "no lidar"),
