@@ -13,9 +13,10 @@ from benchmarks.lidar import bootstrap
 from benchmarks.lidar.options import Options
 from benchmarks.lidar.recordings import recording, scored
 from benchmarks.yardstick import yardstick_us
-from ckis_ros.core.step import compress_weighted
 from ckis_ros.geometry.rigid import planar
 from ckis_ros.geometry.se2 import between
+from ckis_ros.localization.filter.compression import compress
+from ckis_ros.localization.filter.mixture import gaussians
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Result
 from ckis_ros.simulation.scenarios.lidar import OFFICE, WAREHOUSE, tour
@@ -33,10 +34,10 @@ class Figures(NamedTuple):
     rmse: dict[str, float]  #: cm, by run.
 
 
-def moments_only(states, log_weights, floor, bandwidth, epsilon, max_size):
+def moments_only(samples, log_likelihoods, prior, guides, budget, exact):
     """In place of the filter's compression step: keep nothing but the mean and the covariance."""
-    _, _, mean, *rest = compress_weighted(states, log_weights, floor, bandwidth, 0.0, max_size)
-    return mean[None].copy(), np.ones(1), mean, *rest
+    whole = compress(samples, log_likelihoods, prior, guides, 0.0, exact)
+    return whole._replace(mixture=gaussians(whole.mixture.means, whole.mixture.covariances))
 
 
 def run_ckis(name: str, seed: int, parameters: Parameters, seconds: float) -> Trace:
@@ -75,7 +76,7 @@ def run(variant: str | float, name: str, seed: int, options: Options) -> Trace:
     if variant == BOOTSTRAP:
         return run_bootstrap(name, seed, seconds)
     if variant == GAUSSIAN:
-        with patch("ckis_ros.localization.update.compress_weighted", moments_only):
+        with patch("ckis_ros.localization.filter.update.compress", moments_only):
             return run_ckis(name, seed, options.parameters, seconds)
     budget = 0.0 if variant == OFF else variant
     return run_ckis(name, seed, options.parameters.updated({"compression_budget": budget}), seconds)

@@ -198,7 +198,7 @@ class Localizer:
         self._map = model
         if not replaced:
             return
-        given = state.given
+        given, state.noise = state.given, LearnedNoise()
         if given and given.stamp is not None and state.odometer.stamp > given.stamp + _FLOOR_CHANGE_SECONDS:
             given = None
         if given and given.failed and given.motion:  # It failed on the old map, so it was meant for this one.

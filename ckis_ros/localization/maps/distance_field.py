@@ -35,9 +35,6 @@ class MapField:
             [*grid.origin, 1 / grid.resolution, grid.resolution / levels_per_cell, border]
         )
         self.table = _distance_table(_walls(self.cells, border), border - 1, levels_per_cell)
-        # Variances of x, y and yaw: how far off a map is, however well a scan matches it.
-        variance = (0.54 * max(grid.resolution, 0.05)) ** 2
-        self.error = variance, variance, 0.008**2
 
     def is_free(self, poses: Floats) -> Array:
         """Which positions (n, 2 or more) in the map frame are on free cells: (n,) bool."""

@@ -103,6 +103,9 @@ class Measurement:
     #: Metres. With a wider spread than this, a robot that has this sensor isn't `tracking`.
     tolerance = math.inf
 
+    #: Whether it holds no values. Seeing nothing again and again is not a frozen sensor.
+    is_blank = False
+
     #: What it shows of the surroundings, for the motion source to match against what went before.
     view: Any = None
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from ckis_ros.errors import InputError
 from ckis_ros.geometry import rigid
 from ckis_ros.geometry.rigid import Rigid
-from ckis_ros.localization.sensors.lidar2d.scan import Scan
 from ckis_ros.pipeline.channels.channel import Channel
 from ckis_ros.pipeline.channels.context import MissingMountError, RobotContext
 from ckis_ros.pipeline.channels.repeats import Reading
@@ -197,5 +196,4 @@ class MeasurementProcessor:
 
 
 def _is_blank(measurement: Any) -> bool:
-    """Whether it holds no values. Seeing nothing again and again is not a frozen sensor."""
-    return measurement is None or (isinstance(measurement, Scan) and not measurement.points.size)
+    return measurement is None or bool(measurement.is_blank)

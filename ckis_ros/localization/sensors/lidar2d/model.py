@@ -1,5 +1,6 @@
 """A planar scan against an occupancy map."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,8 @@ from ckis_ros.localization.fitted import CHANCE_SLOPE, SEARCH_PENALTY, SEARCH_SH
 from ckis_ros.localization.maps.distance_field import MapField
 from ckis_ros.localization.maps.occupancy import FREE, OccupancyMap
 from ckis_ros.localization.motion.lidar_odometry import FEWEST_POINTS
-from ckis_ros.localization.sensors.base import Approximation, Candidates, Measurement, Unusable
+from ckis_ros.localization.sensors.base import Approximation, Candidates, Measurement, SensorNoise, Unusable
+from ckis_ros.localization.sensors.lidar2d import map_error
 from ckis_ros.localization.sensors.lidar2d.align import align
 from ckis_ros.localization.sensors.lidar2d.beams import MAX_POINTS, deskew, sparse
 from ckis_ros.localization.sensors.lidar2d.coarse_search import CoarseMap, inside
@@ -21,6 +23,8 @@ from ckis_ros.localization.sensors.lidar2d.rays import (
     CLOSE,
     FULL_SCAN,
     JUDGED,
+    NEAR,
+    ON,
     TOO_CLOSE,
     UNJUDGED,
     classify,
@@ -38,6 +42,7 @@ NOT_FREE = 4.0  #: Nats against a place that isn't free on the map.
 _WEAKEST_PLACE = 8.0  # Nats below the best.
 _RUNNERS_UP, _POOREST = 9, 0.0  # How many there are, and the lowest ratio that one counts as.
 _QUICK_RAYS, _ALL_RAYS = 12, 2 * MAX_POINTS
+_NEW_ENOUGH = 0.1  # A view that is less new than this teaches nothing about the map.
 _SURELY_SEEN = 8.0  # Metres. Real lidars miss dark or glancing walls well within their stated range.
 #: Identical aisles fall on a map's cells differently. The small, steady difference in how well a scan fits
 #: them would otherwise add up to certainty.
@@ -78,12 +83,19 @@ class ScanOnMap(Measurement):
     kind = "lidar"
     tolerance = 0.4
     best_ratio, sharpness = _BEST_RATIO, SEARCH_SHARPNESS
+    least_scale, _scale = map_error.EXACT, 1.0
 
     def __init__(self, model: LidarModel, scan: Scan, velocity: Pose | None) -> None:
         self._model, self._field, self.scan, self.origin = model, model.field, scan, scan.origin
         self.velocity, self.ends = velocity, scan.ends(scan.timing.direction, velocity)
         self.points, self.view = deskew(scan.points, *self.ends, scan.origin)  #: `points` is (3, n).
-        self.shared_error = model.field.error
+
+    def first_noise(self) -> SensorNoise:
+        return map_error.FIRST
+
+    def tune(self, noise: SensorNoise, wander: float) -> None:
+        self._scale = noise.scales[0]
+        self.shared_error = map_error.variances(self._model.grid.resolution, self._scale)
 
     def best_score(self, ends: tuple[Pose, Pose], poses: list[Pose]) -> float:
         """The highest mean score near any of the poses, with the scan de-skewed by other `Scan.ends`."""
@@ -100,13 +112,14 @@ class ScanOnMap(Measurement):
         poses = aligned.guides.centres
         counts = self.classify(poses, _QUICK_RAYS if len(poses) == 1 else _ALL_RAYS)
         fits, ratios = judge(counts)
-        judged = (self.points.shape[1] - counts.item(UNJUDGED) - counts.item(TOO_CLOSE)) / max(
-            self.points.shape[1], FULL_SCAN
-        )
+        first, total = counts[0].tolist(), self.points.shape[1]
+        judged = (total - first[UNJUDGED] - first[TOO_CLOSE]) / max(total, FULL_SCAN)
+        blur = map_error.scatter(first[ON], first[NEAR], self._scale) if novelty > _NEW_ENOUGH else math.nan
+        scatters = np.array([[blur]] * len(poses))
         log_likelihood = partial(log_likelihoods, field.table, field.geometry, aligned.points, novelty)
         proposal = Proposal(prior, aligned.guides, log_likelihood)
         slack = _INDIFFERENCE + _CHANGED_SLACK * (1 - max(*ratios.tolist(), 0.0) / _BEST_RATIO) ** 2
-        return Approximation(proposal, fits, ratios, slack=slack, judged=judged)
+        return Approximation(proposal, fits, ratios, slack=slack, scatters=scatters, judged=judged)
 
     def classify(self, poses: Floats, rays: int = _ALL_RAYS) -> Floats:
         field = self._field

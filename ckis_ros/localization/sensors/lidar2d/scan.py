@@ -57,6 +57,7 @@ class Scan(Measurement):
         mount: Floats | None = None,
     ) -> None:
         self.points = points  #: (3, n): x, y, and the phase: how far through `sweep` each was measured.
+        self.is_blank = not points.size
         self.origin = origin  #: Where the beams start.
         self.reach = reach  #: Metres.
         self.field_of_view = field_of_view  #: The bearings of the first and last beams, on the base.
