@@ -14,7 +14,7 @@ from ckis_ros.simulation.trace import Trace, localize
 
 LEVELS = (0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975)
 LOW, HIGH = LEVELS.index(0.05), LEVELS.index(0.95)
-MIN_COVERAGE, MAX_WIDTH = 0.88, 2.0
+MIN_COVERAGE, MAX_WIDTH, MAX_EXACT_WIDTH = 0.88, 2.0, 3.0
 CORRIDORS = {f"corridor at {degrees}°": math.radians(degrees) for degrees in (0, 3, 30, 45, 90)}
 
 
@@ -29,14 +29,15 @@ def coverage_row(name: str, traces: list[Trace]) -> list:
     sigma = np.median([np.median(trace.sigma) for trace in traces])
     rmse = np.median([trace.rmse for trace in traces])
     intervals = np.mean([in_interval(trace).mean(axis=0) for trace in traces], axis=0)
-    met = verdict(coverage >= MIN_COVERAGE and sigma <= MAX_WIDTH * rmse)
+    widest = MAX_EXACT_WIDTH if name in accuracy.SIMULATED else MAX_WIDTH
+    met = verdict(coverage >= MIN_COVERAGE and sigma <= widest * rmse)
     return [
         name,
         f"{coverage:.1%}",
         f"{100 * sigma:.2f}",
         f"{sigma / rmse:.2f}",
         " / ".join(f"{share:.0%}" for share in intervals),
-        "" if name in accuracy.SIMULATED else met,
+        met,
     ]
 
 
@@ -102,10 +103,10 @@ def main() -> None:
         rows.append(coverage_row(name, traces))
         shares[name] = np.mean([trace.below_quantiles.mean(axis=0) for trace in traces], axis=0)
     page.text(
-        f"The runs of [accuracy](accuracy.md), {len(options.seeds)} seeds. On every real run the 95% ellipse "
+        f"The runs of [accuracy](accuracy.md), {len(options.seeds)} seeds. On every run the 95% ellipse "
         f"must hold the reference at least {MIN_COVERAGE:.0%} of the time, with a median σ = √(cov_xx + "
-        f"cov_yy) of at most {MAX_WIDTH:g} times the RMSE. A real run's error includes its reference's own, "
-        "so one covariance cannot also be tight on a simulation's exact map."
+        f"cov_yy) of at most {MAX_WIDTH:g} times the RMSE, or {MAX_EXACT_WIDTH:g} times on a simulation's "
+        "exact map. A real run's error includes its reference's own."
     )
     header = [
         "Run",
