@@ -264,7 +264,7 @@ class Pipeline:
         results, self._processor.results = self._processor.results, []
         for result in results:
             if result.fresh:
-                if self._wheel_watch:
+                if self._wheel_watch and self._channels[result.source].input.needs_map:
                     self._wheel_watch.on_result(result)
                 self._pose_watch.on_result(result)
         return results

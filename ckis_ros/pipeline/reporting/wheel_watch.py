@@ -54,7 +54,7 @@ class WheelWatch:
         self._samples.clear()
 
     def on_result(self, result: Result) -> None:
-        """Take a fresh result."""
+        """Take a fresh result of a lidar."""
         samples, stamp = self._samples, result.stamp_ns
         if not (result.odom and result.motion) or (samples and stamp < samples[-1].stamp + _PERIOD):
             return
