@@ -76,7 +76,7 @@ class Belief(NamedTuple):
         if len(log_masses) > 1 and trust.phase is Phase.TRUSTED:
             whole = spread_about(mixture, log_masses, place | tracked, 0, is_angle)
         tolerance = trust.tolerance
-        limit = max(widest, tolerance if math.isfinite(tolerance) else 0.0)
+        limit = max(widest, tolerance if POLICY.coarse_metres < tolerance < math.inf else 0.0)
         return Assessment(
             elsewhere=1 - anywhere,
             explained=self.standing.views.item(0) >= POLICY.explained if trust.viewed else anywhere > 0.5,

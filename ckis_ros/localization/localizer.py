@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ckis_ros.errors import InputError
-from ckis_ros.geometry.se2 import Pose, between, compose, inverse
+from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization import stored
 from ckis_ros.localization.belief import Belief, tracked_belief
 from ckis_ros.localization.calibration.lidars import Calibration
 from ckis_ros.localization.estimate import Estimate
 from ckis_ros.localization.evidence import adopt_posterior, dead_reckon
+from ckis_ros.localization.filter.layout import StateLayout
 from ckis_ros.localization.filter.mixture import join
 from ckis_ros.localization.filter.splitting import other_headings
 from ckis_ros.localization.filter.summary import summarise
@@ -51,8 +52,7 @@ class Localizer:
     """
 
     def __init__(self, settings: Settings, seed: int, background: Executor | None = None) -> None:
-        self._seed = seed
-        self.settings = settings
+        self._seed, self._parts = seed, Parts(settings, seed)
         self._searcher = Searcher(background)
         self._map: MapModel | None = None
         self._state = State()
@@ -63,8 +63,13 @@ class Localizer:
 
     @settings.setter
     def settings(self, settings: Settings) -> None:
+        if settings.search_region != self.settings.search_region:
+            self._searcher.cancel()
         self._parts = Parts(settings, self._seed)
-        self.layout = self._parts.layout
+
+    @property
+    def layout(self) -> StateLayout:
+        return self._parts.layout
 
     def update(self, stamp: float, odom: Pose | None, reading: Measurement | None, source: str) -> Estimate:
         """Fuse a reading taken at `stamp` seconds, when odometry read `odom`. Stamps must ascend.
@@ -138,7 +143,8 @@ class Localizer:
         if view is not None:
             state.novelty = state.novelty.after(state.odometer.pose)
         if state.given and state.given.stamp is None:
-            held = compose(state.odometer.pose, inverse(control.steps[0].delta))
+            space = self.layout.space
+            held = space.compose(state.odometer.pose, space.inverse(control.steps[0].delta))
             state.given = GivenPose(state.given.belief, stamp, held)
         return control
 
@@ -179,18 +185,21 @@ class Localizer:
 
     def set_pose(self, pose: Pose, covariance: Floats, odom: Pose | None) -> None:
         """The user's pose, which held when odometry read `odom`, or holds at the next update. It wins."""
-        given = self.layout.hypotheses(np.array([pose]), covariance[None])
-        log_masses = np.zeros(1)
-        if self._parts.motion.predictor.calibrates:
-            # A radio or a receiver sees a wrong heading only as an error that grows smoothly, which would be
-            # learned as noise. These rivals die, or one wins, within the first metres.
-            given = join(given, other_headings(given))
-            log_masses = np.append(0.0, np.full(given.size - 1, POLICY.wrong_heading))
-        state, belief = self._state, tracked_belief(given, log_masses)
+        given = tracked_belief(self.layout.hypotheses(np.array([pose]), covariance[None]), np.zeros(1))
+        state, belief = self._state, self._with_other_headings(given)
         self._start(belief, Phase.TRUSTED, POLICY.wrong_given_pose)
         state.trust.pinned = max(covariance[0, 0], covariance[1, 1]) <= 1.001 * POLICY.pinned_metres**2
         state.rough, state.given = not state.trust.pinned, GivenPose(belief)
         state.odometer = state.odometer.without_scene().holding_at(odom)
+
+    def _with_other_headings(self, belief: Belief) -> Belief:
+        """A radio or a receiver sees a wrong heading only as an error that grows smoothly, which would be
+        learned as noise. These rivals die, or one wins, within the first metres."""
+        if not self._parts.motion.predictor.calibrates:
+            return belief
+        others = other_headings(belief.mixture)
+        log_masses = np.append(belief.standing.log_masses, np.full(others.size, POLICY.wrong_heading))
+        return tracked_belief(join(belief.mixture, others), log_masses)
 
     def set_map(self, model: MapModel) -> None:
         """Keeps a trusted pose, and checks it against the new map."""
@@ -203,7 +212,9 @@ class Localizer:
             given = None
         if given and given.failed and given.motion:  # It failed on the old map, so it was meant for this one.
             self._start(given.belief, Phase.SEARCHING, POLICY.wrong_given_pose)
-            state.odometer = state.odometer._replace(offset=between(given.motion, state.odometer.pose))
+            state.odometer = state.odometer._replace(
+                offset=self.layout.space.between(given.motion, state.odometer.pose)
+            )
         elif state.belief and state.trust.phase is Phase.TRUSTED:
             track = state.belief.select(np.flatnonzero(state.belief.standing.tracked))
             self._start(
@@ -260,7 +271,7 @@ class Localizer:
         if trusted:
             self._start(restored.belief, Phase.TRUSTED, POLICY.wrong_given_pose)
         else:
-            self._start(restored.belief, Phase.SEARCHING, -POLICY.certain / 2)
+            self._start(self._with_other_headings(restored.belief), Phase.SEARCHING, -POLICY.certain / 2)
         state.odometer = Odometer() if trusted else interrupted(restored.view)
         state.rough, state.given = True, None
 
@@ -282,14 +293,7 @@ class Localizer:
     ) -> None:
         self._searcher.cancel()
         state = self._state
-        state.belief, state.trust, state.asked_to_search = (
-            belief,
-            TrustMonitor(phase, elsewhere),
-            asked_to_search,
-        )
-        state.noise, state.novelty, state.agreement = (
-            LearnedNoise(sensors=state.noise.sensors),
-            Novelty(),
-            1.0,
-        )
+        state.belief, state.trust = belief, TrustMonitor(phase, elsewhere)
+        state.noise, state.novelty = LearnedNoise(sensors=state.noise.sensors), Novelty()
+        state.asked_to_search, state.agreement = asked_to_search, 1.0
         state.rough, state.search = False, None

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from ckis_ros.geometry.se2 import between
 from ckis_ros.localization.admission import admit
 from ckis_ros.localization.parts import Parts
 from ckis_ros.localization.sensors.base import Approximation, Measurement
@@ -21,13 +20,17 @@ def search_if_due(state: State, parts: Parts, searcher: Searcher, measurement: M
     else:
         due = odometer.stamp >= trust.next_search and trust.is_fine(measurement)
     # Without leave to relocalize, a search of the map still serves to check a pose.
-    if due and not searcher.busy and (state.may_search(parts.settings) or (belief and measurement.sharpness)):
+    if (
+        due
+        and not searcher.busy
+        and (state.may_search(parts.settings) or (belief and measurement.searches_map))
+    ):
         searcher.start(measurement, parts.layout, region, odometer.stamp, odometer.pose)
     last = state.search
     if region and belief and last and last.candidates.handicaps is None and trust.phase is not Phase.TRUSTED:
         # Its places were broad, and later readings may have drawn some out of the region.
         state.belief = belief.within(region, math.dist(last.motion[:2], odometer.pose[:2]))
-    if not searcher.busy or (searcher.in_background and not measurement.sharpness):
+    if not searcher.busy or (searcher.in_background and not measurement.searches_map):
         return False
     try:
         if search := searcher.collect():
@@ -46,7 +49,7 @@ def _take_in(state: State, parts: Parts, search: Search, measurement: Measuremen
     if not len(candidates.poses):
         return
     control = parts.motion.reckon(
-        between(search.motion, odometer.pose), max(odometer.stamp - search.stamp, 0.0)
+        parts.layout.space.between(search.motion, odometer.pose), max(odometer.stamp - search.stamp, 0.0)
     )
     places = parts.layout.hypotheses(candidates.poses, candidates.covariances)
     prior = parts.motion.predict(places, control, state.noise.process.scales).prior

@@ -56,3 +56,4 @@ def warm_up_others() -> None:
         PoseFix("p", IDENTITY, [0, 1, 2], np.eye(3), IDENTITY, True),
     ):
         localizer.update(0.0, IDENTITY, reading, reading.input)
+    localizer.update(0.1, IDENTITY, None, "")

@@ -19,7 +19,7 @@ from ckis_ros.localization.motion.accounts import (
 from ckis_ros.localization.motion.base import Control, NoiseScales, Step
 from ckis_ros.localization.motion.local_map import EMPTY, LocalMap, Surfaces, with_scan
 from ckis_ros.localization.motion.prediction import Predictor
-from ckis_ros.localization.motion.registration import Match, register
+from ckis_ros.localization.motion.registration import Match, Starts, register
 from ckis_ros.localization.motion.wheels import (
     LEAP_IS_REAL,
     SCALE_ERROR,
@@ -39,6 +39,10 @@ _KEYFRAME_METRES, _KEYFRAME_RADIANS, _KEYFRAME_SECONDS = 0.25, 0.2, 0.5
 _LATELY = 0.2  # The share of a running mean that one scan decides.
 _FALLEN = 0.75  # Of the usual share matched. Below it, unlikely motions are tried too.
 _WHILE_SCANNING = 1.0  # Seconds for which a scan vouches for the steps after it.
+#: A match that starts from momentum inherits the last one's error, so it is worth only this share of its own.
+_BY_MOMENTUM = 0.05
+_REPEATED, _ROUGH_STEP = 0.55, np.diag([0.1, 0.1, 0.05]) ** 2
+_KNOWN_VELOCITY = 1e-4 * np.eye(3)
 _STILL_METRES, _STILL_RADIANS, _STILL_MATCHED = 0.03, 0.01, 0.8
 
 
@@ -86,6 +90,7 @@ class Odometer(NamedTuple):
     unconfirmed: SceneBreak | None = None
     #: Whether the robot has gone unwatched since the last scan, as it does over a restart.
     interrupted: bool = False
+    rejected: LocalMap | None = None  #: The last scan, if it was taken to be garbled.
 
     def last_view(self) -> Singles | None:
         """What the lidars saw last, as Surfaces.points about the present pose."""
@@ -199,6 +204,7 @@ class LidarOdometry:
             odometer.scanned,
             odometer.unconfirmed,
             odometer.interrupted,
+            odometer.rejected,
         )
 
     def _follow_scan(
@@ -216,13 +222,18 @@ class LidarOdometry:
             returned = reckoned._replace(local_map=unconfirmed.local_map, scans=unconfirmed.scans)
             old = self._match(returned, control, view, source)
             if old.continues:  # The old scene is back.
+                if source not in reckoned.scans:  # Another lidar saw the change, and must start afresh.
+                    scans = {name: one for name, one in returned.scans.items() if name not in reckoned.scans}
+                    returned = returned._replace(scans=scans)
                 reckoned, (match, carried, continues) = returned, old
             elif continues:
                 carried = unconfirmed.carried
 
         last = reckoned.scans.get(source)
-        if last and view.smooth < 0.3 * last.smooth and match.matched < last.matched / 2:
-            return control._replace(fault=GARBLED), reckoned
+        scattered = last and view.smooth < 0.3 * last.smooth and match.matched < last.matched / 2
+        if scattered and not self._repeats(reckoned, view):
+            rejected = with_scan(EMPTY, view.points, reckoned.pose, 0.0)
+            return control._replace(fault=GARBLED), reckoned._replace(rejected=rejected)
         if not continues:
             unconfirmed = unconfirmed or SceneBreak(carried, reckoned.local_map, reckoned.scans)
             return _unmatched(control), _start_afresh(reckoned, view, source)._replace(
@@ -236,7 +247,9 @@ class LidarOdometry:
         noises = step.noises
         if reckoned.wheels and (match.start > 0 or control.guessed):  # The wheels were wrong.
             noises = noises + momentum_noises(before.velocity_covariance, seconds)[0]
-        noises, unmeasured = fused_noises(noises, match.information, delta, seconds)
+        by_wheels = reckoned.wheels and match.start == 0
+        information = match.information if by_wheels else _BY_MOMENTUM * match.information
+        noises, unmeasured = fused_noises(noises, information, delta, seconds)
         velocity, covariance = velocity_after(
             reckoned.velocity or IDENTITY, reckoned.velocity_covariance, moved, match.information, seconds
         )
@@ -284,6 +297,14 @@ class LidarOdometry:
         recognised = continuity.share_matched(change, match.matched) >= _FALLEN * last.matched > 0
         return _Followed(match, prior + ratio, prior + ratio < (0.0 if recognised else POLICY.unbroken))
 
+    def _repeats(self, reckoned: Odometer, view: Surfaces) -> bool:
+        """Whether scattered returns are those of the scan before. A field of posts repeats, and noise
+        doesn't."""
+        if reckoned.rejected is None:
+            return False
+        starts = Starts(reckoned.pose, np.zeros((1, 3)), _ROUGH_STEP[None], np.zeros(1))
+        return register(reckoned.rejected, view.points, starts, False).matched > _REPEATED
+
     def _has_stood_still(self, reckoned: Odometer, view: Surfaces) -> bool:
         """Whether the first scan after an interruption is the last one before it, to the sensor's noise."""
         starts = unlikely_starts(
@@ -296,9 +317,6 @@ class LidarOdometry:
         x, y, yaw = match.pose
         still = math.hypot(x, y) < _STILL_METRES and abs(yaw) < _STILL_RADIANS
         return bool(held and still and match.matched > _STILL_MATCHED)
-
-
-_KNOWN_VELOCITY = 1e-4 * np.eye(3)
 
 
 def _unmatched(control: Control) -> Control:
@@ -316,6 +334,7 @@ def _start_afresh(odometer: Odometer, view: Surfaces, source: str) -> Odometer:
         scans={source: last},
         scanned=last,
         interrupted=False,
+        rejected=None,
     )
 
 

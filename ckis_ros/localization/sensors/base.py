@@ -109,7 +109,11 @@ class Measurement:
     #: What it shows of the surroundings, for the motion source to match against what went before.
     view: Any = None
 
-    #: For a sensor that searches a map, on another thread: the view ratio of a perfect match, and the log
+    #: Whether its `search` is of a map. That takes long, so it runs on another thread, and it can check a
+    #: pose.
+    searches_map = False
+
+    #: For such a sensor: the view ratio of a perfect match, and the log
     #: odds that each nat of it gives a place over the other places that the same view might be of.
     best_ratio, sharpness = 0.0, 0.0
 

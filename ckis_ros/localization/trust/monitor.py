@@ -105,7 +105,9 @@ class TrustMonitor:
         """Whether this sensor's agreeing shows a pose to be right, or only withdraws its objection."""
         record = self.sensors.get(kind_of(measurement), _NEW_RECORD)
         placed = measurement.reference_points is None or len(record.reference_points) > 1
-        return placed and self.is_fine(measurement)
+        # It may see only the position, while a finer sensor's view contradicts the heading.
+        overruled = self.view < 0 and measurement.tolerance > self.tolerance
+        return placed and self.is_fine(measurement) and not overruled
 
     def is_fine(self, measurement: Measurement) -> bool:
         return measurement.tolerance <= max(POLICY.confirming_metres, self.tolerance)
@@ -140,7 +142,7 @@ class TrustMonitor:
         """Whether a search is due, and the best that it could find would rival the hypotheses."""
         if stamp < self.next_search:
             return False
-        if not measurement.sharpness:
+        if not measurement.searches_map:
             return self.phase is not Phase.TRUSTED and self.elsewhere >= 0 and self.is_fine(measurement)
         lead = measurement.sharpness * (measurement.best_ratio - max(leader_view, 0.0))
         best_odds = self.prior_of_places + lead

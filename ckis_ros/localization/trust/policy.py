@@ -14,6 +14,7 @@ class TrustPolicy(NamedTuple):
     reject: float = 0.25  #: A trusted pose less probable than this is given up.
     sure: float = 0.95  #: A trusted pose less probable than this is `ambiguous`.
     widest_heading: float = 0.3  #: Radians of standard deviation, for `tracking`.
+    coarse_metres: float = 1.0  #: A sensor with a wider tolerance may exceed `max_position_sigma`.
     fault_timeout: float = 4.0  #: Seconds of driving on with nothing but faulty sensors.
 
     # How likely things are beforehand.

@@ -36,7 +36,7 @@ class Searcher:
         stamp: float,
         motion: Pose,
     ) -> None:
-        background = self._background if measurement.sharpness else None
+        background = self._background if measurement.searches_map else None
 
         self.in_background = background is not None
 

@@ -81,7 +81,7 @@ class ScanOnMap(Measurement):
     """A de-skewed scan, and the map that it is matched against."""
 
     kind = "lidar"
-    tolerance = 0.4
+    tolerance, searches_map = 0.4, True
     best_ratio, sharpness = _BEST_RATIO, SEARCH_SHARPNESS
     least_scale, _scale = map_error.EXACT, 1.0
 
