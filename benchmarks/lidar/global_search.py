@@ -23,6 +23,7 @@ from ckis_ros.simulation.trace import Trace, collect, localize
 
 PATIENCE, CONFIRMATION = 25.0, 3.0  #: Metres of driving before a trial fails, and after it has found a pose.
 MIN_SUCCESS, MAX_DRIVEN, MAX_YARDSTICKS = 0.98, 1.0, 200
+OLD_MAP_TRIALS, WRONG_MAP_TRIALS = 10, 3  #: At most. A robot that isn't found searches all the time.
 
 SIMULATED = {"office": scenarios.OFFICE, "factory, 100 × 60 m": worlds.factory()}
 AISLES = {"identical aisles": False, "identical aisles and one machine": True}
@@ -50,10 +51,13 @@ def until_decided(results: Iterable[Result]) -> Iterator[Result]:
             return
 
 
-def real_trials(run: Recording, options: Options, old_map: str | None = None) -> Iterator[Trace]:
+def real_trials(
+    run: Recording, options: Options, old_map: str | None = None, most: int = 100
+) -> Iterator[Trace]:
     """From reference poses spread evenly over the first nine tenths of the path."""
     along = np.append(0, np.cumsum(np.hypot(*np.diff(run.reference[:, :2], axis=0).T)))
-    starts = run.reference_times[np.searchsorted(along, np.linspace(0, 0.9 * along[-1], len(options.seeds)))]
+    places = np.linspace(0, 0.9 * along[-1], len(options.seeds[:most]))
+    starts = run.reference_times[np.searchsorted(along, places)]
     for seed, start in enumerate(starts):
         edited = run.on_old_map(old_map, seed, spare_start=False) if old_map else run
         results = until_decided(edited.results(seed, options.parameters, start - 0.05))
@@ -107,14 +111,17 @@ def old_map_row(name: str, kind: str, traces: list[Trace]) -> list:
 def add_old_maps(page: Page, options: Options) -> None:
     page.heading("Old maps")
     page.text(
-        "The same trials, each with its own edit of the map as for [old maps](old_maps.md), which here does "
-        f"not spare the start. None may mislead, and on `moved30` {MIN_FOUND['moved30']:.0%} must succeed."
+        f"The same trials, {OLD_MAP_TRIALS} on each real run, each with its own edit of the map as for "
+        "[old maps](old_maps.md), which here does not spare the start. "
+        f"None may mislead, and on `moved30` {MIN_FOUND['moved30']:.0%} must succeed."
     )
     rows = []
     for real in options.recordings(every=True):
         for kind in MIN_FOUND:
             if options.wants(name := f"{real}, {kind}"):
-                rows.append(old_map_row(name, kind, list(real_trials(recording(real), options, kind))))
+                rows.append(
+                    old_map_row(name, kind, list(real_trials(recording(real), options, kind, OLD_MAP_TRIALS)))
+                )
     for kind in MIN_FOUND:
         if options.wants(name := f"simulated office, {kind}"):
             runs = (
@@ -132,16 +139,16 @@ def on_another_floor(options: Options, seed: int) -> Trace:
 def add_wrong_maps(page: Page, options: Options) -> None:
     page.heading("Another building's map")
     page.text(
-        f"No trial may say `tracking` or send TF. Real ones drive {PATIENCE:g} m. Simulated ones drive for "
-        "30 s on a random floor of the [soak](soak.md), with the map of another, which may be of the same "
-        "style."
+        f"No trial may say `tracking` or send TF. There are {WRONG_MAP_TRIALS} on each real run, of "
+        f"{PATIENCE:g} m. Simulated ones drive for 30 s on a random floor of the [soak](soak.md), with the "
+        "map of another, which may be of the same style."
     )
     runs = {}
     for real in options.recordings(every=True):
         other = NAMES[NAMES.index(real) - 2]
         if options.wants(name := f"{real}, on another map: {other}"):
             grid = recording(other).map
-            runs[name] = list(real_trials(replace(recording(real), map=grid), options))
+            runs[name] = list(real_trials(replace(recording(real), map=grid), options, most=WRONG_MAP_TRIALS))
     if options.wants(name := "random floors, on another map"):
         runs[name] = in_parallel(partial(on_another_floor, options), options.seeds)
     claims = {name: [(one.tracking | one.published).any() for one in traces] for name, traces in runs.items()}

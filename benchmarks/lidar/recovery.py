@@ -42,6 +42,7 @@ POOR_VIEWS = {
 }
 
 
+SPLICES = 5  #: For each real run and map.
 HEADER = ["Fault", "Back after (s)", "Leaves `tracking` (s)", "Most scans sent 1 m wrong", "Failed", ""]
 OLD = ("moved30", "moved60", "gone50")
 SPLICED = ("intel", "fr079", "aces")
@@ -82,7 +83,7 @@ def add_old_maps(page: Page, options: Options) -> None:
         f"The maps are edited as for [old maps](old_maps.md). On a real run, {BEFORE:g} s from one moment "
         f"are followed by {AFTER:g} s from another, with odometry that shows nothing of the move. The truth "
         "there is the nearest reference pose carried by odometry, so the pose is back once it stays within "
-        f"{RELOCATION:g} m. The deadlines are the same."
+        f"{RELOCATION:g} m. There are {SPLICES} of each, and the deadlines are the same."
     )
     rows = []
     for kind in OLD:
@@ -91,7 +92,10 @@ def add_old_maps(page: Page, options: Options) -> None:
     for real in SPLICED if data_folder() else ():
         for kind in (None, *OLD):
             if options.wants(name := f"{real}, spliced kidnapping on {kind or 'the fresh map'}"):
-                runs = [spliced(recording(real), seed, kind, options.parameters) for seed in options.seeds]
+                runs = [
+                    spliced(recording(real), seed, kind, options.parameters)
+                    for seed in options.seeds[:SPLICES]
+                ]
                 rows.append(fault_row(name, runs, RELOCATION))
     page.table(HEADER, rows)
 

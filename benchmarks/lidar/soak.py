@@ -18,7 +18,7 @@ from ckis_ros.simulation.scenarios.trust import far_away
 from ckis_ros.simulation.trace import localize, localize_from
 
 RUN_SECONDS, START_SECONDS = 300.0, 15.0
-RUNS_PER_START = 5  #: Long runs for each short one of a kind.
+RUNS_PER_START = 12  #: Long runs for each short one of a kind.
 RIGHT = 0.5  #: Metres. A stop is needless if the last pose sent was this near.
 MAX_STOPS = 0.1  #: An hour.
 STARTS = {"no pose": lambda simulation: None, "a wrong pose": far_away}
