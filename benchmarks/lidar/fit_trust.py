@@ -25,7 +25,8 @@ from ckis_ros.localization.filter.layout import StateLayout
 from ckis_ros.localization.maps.occupancy import FREE, OccupancyMap
 from ckis_ros.localization.motion import continuity
 from ckis_ros.localization.motion.base import NoiseScales
-from ckis_ros.localization.motion.lidar_odometry import LidarOdometry, Odometer
+from ckis_ros.localization.motion.lidar_odometry import LidarOdometry
+from ckis_ros.localization.motion.odometer import Odometer
 from ckis_ros.localization.sensors.lidar2d.model import NOT_FREE, LidarModel, ScanOnMap, chance_level
 from ckis_ros.localization.sensors.lidar2d.rays import FULL_SCAN, JUDGED
 from ckis_ros.localization.settings import Settings

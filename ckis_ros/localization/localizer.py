@@ -20,8 +20,8 @@ from ckis_ros.localization.filter.summary import summarise
 from ckis_ros.localization.judgement import Judgement, judge
 from ckis_ros.localization.learning import LearnedNoise
 from ckis_ros.localization.motion.base import USUAL, Control
-from ckis_ros.localization.motion.lidar_odometry import Odometer, interrupted
 from ckis_ros.localization.motion.novelty import Novelty
+from ckis_ros.localization.motion.odometer import Odometer, interrupted
 from ckis_ros.localization.parts import Parts
 from ckis_ros.localization.relocalization import search_if_due
 from ckis_ros.localization.sensors.base import MapModel, Measurement, Unusable

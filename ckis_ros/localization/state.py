@@ -8,8 +8,8 @@ from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.belief import Belief
 from ckis_ros.localization.calibration.lidars import Calibration
 from ckis_ros.localization.learning import LearnedNoise
-from ckis_ros.localization.motion.lidar_odometry import Odometer
 from ckis_ros.localization.motion.novelty import Novelty
+from ckis_ros.localization.motion.odometer import Odometer
 from ckis_ros.localization.settings import Settings
 from ckis_ros.localization.trust.monitor import TrustMonitor
 from ckis_ros.localization.trust.search import Search

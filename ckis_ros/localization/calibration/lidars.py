@@ -9,7 +9,7 @@ from ckis_ros.localization.belief import Belief
 from ckis_ros.localization.calibration.comparison import Comparison, Findings
 from ckis_ros.localization.calibration.direction import DIRECTIONS, SweepDirection
 from ckis_ros.localization.calibration.hand_eye import Estimated
-from ckis_ros.localization.motion.lidar_odometry import Odometer
+from ckis_ros.localization.motion.odometer import Odometer
 from ckis_ros.localization.sensors.base import Measurement
 from ckis_ros.localization.sensors.lidar2d.model import ScanOnMap
 from ckis_ros.localization.sensors.lidar2d.scan import Scan, Sweep, Timing

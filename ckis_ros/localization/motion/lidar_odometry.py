@@ -1,12 +1,11 @@
 """The motion source for a planar robot: its scans against each other, fused with its wheels if it has any."""
 
 import math
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from ckis_ros.geometry.se2 import IDENTITY, Pose, between, compose, transform
+from ckis_ros.geometry.se2 import IDENTITY, Pose, between, compose
 from ckis_ros.localization.filter.layout import StateLayout
 from ckis_ros.localization.motion import continuity
 from ckis_ros.localization.motion.accounts import (
@@ -17,7 +16,8 @@ from ckis_ros.localization.motion.accounts import (
     velocity_after,
 )
 from ckis_ros.localization.motion.base import Control, NoiseScales, Step
-from ckis_ros.localization.motion.local_map import EMPTY, LocalMap, Surfaces, with_scan
+from ckis_ros.localization.motion.local_map import EMPTY, Surfaces, with_scan
+from ckis_ros.localization.motion.odometer import FALLEN, Odometer, SceneBreak, remember, start_afresh
 from ckis_ros.localization.motion.prediction import Predictor
 from ckis_ros.localization.motion.registration import Match, Starts, register
 from ckis_ros.localization.motion.wheels import (
@@ -30,14 +30,10 @@ from ckis_ros.localization.motion.wheels import (
 )
 from ckis_ros.localization.settings import Settings
 from ckis_ros.localization.trust.policy import POLICY
-from ckis_ros.numerics.arrays import Floats, Singles
 
 FEWEST_POINTS = 8
 GARBLED = "its returns are scattered, and match no earlier scan"
 
-_KEYFRAME_METRES, _KEYFRAME_RADIANS, _KEYFRAME_SECONDS = 0.25, 0.2, 0.5
-_LATELY = 0.2  # The share of a running mean that one scan decides.
-_FALLEN = 0.75  # Of the usual share matched. Below it, unlikely motions are tried too.
 _WHILE_SCANNING = 1.0  # Seconds for which a scan vouches for the steps after it.
 #: A match that starts from momentum inherits the last one's error, so it is worth only this share of its own.
 _BY_MOMENTUM = 0.05
@@ -46,84 +42,10 @@ _KNOWN_VELOCITY = 1e-4 * np.eye(3)
 _STILL_METRES, _STILL_RADIANS, _STILL_MATCHED = 0.03, 0.01, 0.8
 
 
-class LastScan(NamedTuple):
-    """One lidar's last usable scan."""
-
-    stamp: float
-    pose: Pose
-    surfaces: Surfaces
-    keyframe: Pose  #: Where it last added to the local map,
-    keyframe_stamp: float  #: and when.
-    matched: float = 0.0  #: Running means of the share of its points on remembered surfaces,
-    smooth: float = 0.0  #: and of the share that has normals.
-
-
-class SceneBreak(NamedTuple):
-    """The scene seems to have changed wholly. The next scan tells a new scene from a passing fault."""
-
-    carried: float  #: The log odds that the robot was carried away.
-    local_map: LocalMap  #: As it was before,
-    scans: Mapping[str, LastScan]  #: and likewise.
-
-
 class _Followed(NamedTuple):
     match: Match
     carried: float  #: The log odds that the robot was carried away since the last scan.
     continues: bool  #: Whether the match is to be taken for its motion.
-
-
-class Odometer(NamedTuple):
-    """Poses are in lidar odometry's frame, which starts at the first update."""
-
-    stamp: float = math.nan  #: Of the last update.
-    pose: Pose = IDENTITY
-    velocity: Pose | None = None
-    velocity_covariance: Floats = np.diag([1.0, 1.0, 1.0])
-    wheels: WheelReading | None = None
-    #: From where the hypotheses hold to `pose`. None if they hold at the next update, wherever that is.
-    offset: Pose | None = None
-
-    local_map: LocalMap = EMPTY
-    travel: float = 0.0  #: Metres driven, as of the last keyframe.
-    scans: Mapping[str, LastScan] = {}
-    scanned: LastScan | None = None  #: The latest of them.
-    unconfirmed: SceneBreak | None = None
-    #: Whether the robot has gone unwatched since the last scan, as it does over a restart.
-    interrupted: bool = False
-    rejected: LocalMap | None = None  #: The last scan, if it was taken to be garbled.
-
-    def last_view(self) -> Singles | None:
-        """What the lidars saw last, as Surfaces.points about the present pose."""
-        if not self.scans:
-            return self.scanned and self.scanned.surfaces.points
-        views = []
-        for last in self.scans.values():
-            x, y, yaw = between(self.pose, last.pose)
-            points = last.surfaces.points.astype(np.float64)
-            views.append(
-                np.hstack([transform((x, y, yaw), points[:2].T), transform((0, 0, yaw), points[2:].T)])
-            )
-        return np.ascontiguousarray(np.vstack(views).T, np.float32)
-
-    def without_scene(self) -> "Odometer":
-        """For a pose from outside. Whatever became of the robot before it no longer matters."""
-        return self._replace(local_map=EMPTY, scans={}, scanned=None, unconfirmed=None, interrupted=False)
-
-    def holding_at(self, odom: Pose | None) -> "Odometer":
-        """For hypotheses that held when odometry read `odom`, or that hold at the next update."""
-        if odom is None:
-            return self._replace(offset=None)
-        if math.isnan(self.stamp):
-            return self._replace(wheels=WheelReading(math.nan, odom), offset=IDENTITY)
-        return self._replace(offset=between(odom, self.wheels.pose if self.wheels else self.pose))
-
-
-def interrupted(view: Singles | None) -> Odometer:
-    """An odometer for after a restart, from the `last_view` before it."""
-    if view is None:
-        return Odometer(interrupted=True)
-    last = LastScan(-math.inf, IDENTITY, Surfaces(view, (0.0, 0.0), 1.0), IDENTITY, -math.inf)
-    return Odometer(local_map=with_scan(EMPTY, view, IDENTITY, 0.0), scanned=last, interrupted=True)
 
 
 class LidarOdometry:
@@ -213,9 +135,9 @@ class LidarOdometry:
         """Correct a dead-reckoned step by the scan, and remember the scan."""
         if reckoned.interrupted:
             carried = -math.inf if self._has_stood_still(reckoned, view) else POLICY.unproven_restart
-            return control._replace(carried=carried), _start_afresh(reckoned, view, source)
+            return control._replace(carried=carried), start_afresh(reckoned, view, source)
         if reckoned.scanned is None:
-            return control, _start_afresh(reckoned, view, source)
+            return control, start_afresh(reckoned, view, source)
 
         match, carried, continues = self._match(reckoned, control, view, source)
         if unconfirmed := reckoned.unconfirmed:
@@ -236,9 +158,7 @@ class LidarOdometry:
             return control._replace(fault=GARBLED), reckoned._replace(rejected=rejected)
         if not continues:
             unconfirmed = unconfirmed or SceneBreak(carried, reckoned.local_map, reckoned.scans)
-            return _unmatched(control), _start_afresh(reckoned, view, source)._replace(
-                unconfirmed=unconfirmed
-            )
+            return _unmatched(control), start_afresh(reckoned, view, source)._replace(unconfirmed=unconfirmed)
 
         assert reckoned.scanned
         seconds = reckoned.stamp - reckoned.scanned.stamp
@@ -257,7 +177,7 @@ class LidarOdometry:
         control = Control((Step(delta, noises),), control.seconds, carried, scale_error=scale_error)
         if reckoned.wheels:
             covariance = _KNOWN_VELOCITY
-        return control, _remember(reckoned, match, view, source, velocity, covariance)
+        return control, remember(reckoned, match, view, source, velocity, covariance)
 
     def _match(self, reckoned: Odometer, control: Control, view: Surfaces, source: str) -> _Followed:
         assert reckoned.scanned
@@ -277,7 +197,7 @@ class LidarOdometry:
         if last is None:  # Another lidar's first scan may share nothing with the map.
             return _Followed(match, -math.inf, True)
         change = continuity.compare_scenes(last.surfaces, view, between(last.pose, match.pose))
-        fallen = continuity.share_matched(change, match.matched) < _FALLEN * last.matched
+        fallen = continuity.share_matched(change, match.matched) < FALLEN * last.matched
         if fallen or not last.matched or control.guessed:
             leap = between(
                 origin, compose(reckoned.pose, between(control.steps[0].delta, control.steps[-1].delta))
@@ -294,7 +214,7 @@ class LidarOdometry:
         prior = math.log(POLICY.kidnappings_per_second * max(reckoned.stamp - last.stamp, 0.01))
         if ratio < 0:
             return _Followed(match, -math.inf, True)
-        recognised = continuity.share_matched(change, match.matched) >= _FALLEN * last.matched > 0
+        recognised = continuity.share_matched(change, match.matched) >= FALLEN * last.matched > 0
         return _Followed(match, prior + ratio, prior + ratio < (0.0 if recognised else POLICY.unbroken))
 
     def _repeats(self, reckoned: Odometer, view: Surfaces) -> bool:
@@ -323,42 +243,3 @@ def _unmatched(control: Control) -> Control:
     """Where scans can't follow the motion, something is amiss, and odometry is doubted too."""
     steps = tuple([step._replace(noises=step.noises * 12.0) for step in control.steps])
     return control._replace(steps=steps, guessed=True)
-
-
-def _start_afresh(odometer: Odometer, view: Surfaces, source: str) -> Odometer:
-    """Forget the scene, and remember this scan."""
-    pose, stamp = odometer.pose, odometer.stamp
-    last = LastScan(stamp, pose, view, pose, stamp, 0.0, view.smooth)
-    return odometer._replace(
-        local_map=with_scan(EMPTY, view.points, pose, odometer.travel),
-        scans={source: last},
-        scanned=last,
-        interrupted=False,
-        rejected=None,
-    )
-
-
-def _remember(
-    odometer: Odometer, match: Match, view: Surfaces, source: str, velocity: Pose, covariance: Floats
-) -> Odometer:
-    """Take on a matched scan, and add it to the local map if it is a keyframe."""
-    pose, stamp, local_map, travel = match.pose, odometer.stamp, odometer.local_map, odometer.travel
-    last = odometer.scans.get(source) or LastScan(stamp, pose, view, pose, -math.inf, 0.0, view.smooth)
-    keyframe, keyframe_stamp = last.keyframe, last.keyframe_stamp
-    distance = math.hypot(pose[0] - keyframe[0], pose[1] - keyframe[1])
-    turn = abs(math.remainder(pose[2] - keyframe[2], math.tau))
-    if (
-        distance > _KEYFRAME_METRES
-        or turn > _KEYFRAME_RADIANS
-        or (match.matched < _FALLEN and stamp - keyframe_stamp > _KEYFRAME_SECONDS)
-        or keyframe_stamp == -math.inf
-    ):
-        travel += max(distance, turn * _KEYFRAME_METRES / _KEYFRAME_RADIANS) / max(len(odometer.scans), 1)
-        local_map, keyframe, keyframe_stamp = with_scan(local_map, view.points, pose, travel), pose, stamp
-    matched = last.matched + _LATELY * (match.matched - last.matched) if last.matched else match.matched
-    smooth = last.smooth + _LATELY * (view.smooth - last.smooth)
-    last = LastScan(stamp, pose, view, keyframe, keyframe_stamp, matched, smooth)
-    scans = {**odometer.scans, source: last}
-    return Odometer(
-        stamp, pose, velocity, covariance, odometer.wheels, IDENTITY, local_map, travel, scans, last
-    )
