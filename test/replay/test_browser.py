@@ -102,7 +102,8 @@ def test_a_kidnappings_buttons_land_on_its_events(tmp_path, size):
         if each["kind"] == "lost":
             assert pressed["landed"]["offCentre"] == 0
             assert not pressed["landed"]["status"].startswith("lost")
-            assert pressed["next"]["status"] == "lost, no TF"
+            # A search may find places at once.
+            assert pressed["next"]["status"] in ("lost, no TF", "ambiguous, no TF")
         if each["kind"] == "found":
             assert pressed["next"]["status"] == "tracking"
 

@@ -279,7 +279,8 @@ def test_a_blind_lidar_never_localizes(options, tmp_path, given):
         if record.topic == "/scan":
             record.message.ranges[:] = math.inf
     summary = replay(save(tmp_path / "bag", records), tmp_path / "out", *(options if given else options[:2]))
-    assert (summary["verdict"], summary["final_status"]) == ("Never localized.", "waiting")
+    assert summary["verdict"].endswith("Never localized.")
+    assert ("it sees nothing" in summary["verdict"], summary["final_status"]) == (given, "waiting")
     assert "odometry alone" in summary["detail"] if given else "blind" in summary["warnings"][0]
 
 

@@ -74,7 +74,8 @@ def test_a_reset_keeps_the_pose_and_its_spread_unless_told_not_to(robot):
     robot.drive_until_tracking()
     after = robot.messages("amcl_pose")[count + 1]
     assert robot.error(after) < 0.1
-    assert 0.5 < after.pose.covariance[0] / before.pose.covariance[0] < 2
+    # The map's own error is learned afresh, from that of a map made by SLAM.
+    assert before.pose.covariance[0] / 2 < after.pose.covariance[0] < before.pose.covariance[0] + 0.03**2
 
     assert robot.set(always_reset_initial_pose=True, set_initial_pose=False).successful
     assert robot.change("deactivate", "cleanup", "configure", "activate")

@@ -51,6 +51,6 @@ def test_the_given_pose_holds_on_the_new_floor(floors, map_at, pose_at):
 
 
 def test_with_no_pose_the_robot_is_found_on_the_new_floor():
-    trace = ride(*FLOORS["different floors"], map_at=0.05, pose_at=None)
+    trace = ride(OFFICE, worlds.factory(40, 30), start=20, map_at=0.05, pose_at=None)
     assert trace.leaves_tracking(ARRIVAL) <= 1
     assert trace.settles(ARRIVAL, within=0.05) <= 3
