@@ -16,6 +16,9 @@ from ckis_ros.localization.sensors.lidar2d.model import LidarModel
 from ckis_ros.localization.sensors.lidar2d.scan import Scan
 from ckis_ros.localization.sensors.pose import PoseFix
 from ckis_ros.localization.settings import Settings
+from ckis_ros.localization.trust.monitor import TrustMonitor, View
+from ckis_ros.localization.trust.phase import Phase
+from ckis_ros.localization.trust.policy import POLICY
 from ckis_ros.simulation import worlds
 from ckis_ros.simulation.motion import drive
 
@@ -189,3 +192,10 @@ def test_a_covariance_from_dilution_of_precision_is_not_taken_at_its_word(approx
         fix = Fix("gnss", (3, 4), (0.0, 0.0), (4e-4, 0.0, 4e-4), (0.0, 0.0), approximated)
         estimate = localizer.update(tick / 10, IDENTITY, fix, "gnss")
     assert low < math.sqrt(estimate.posterior.covariance[0, 0]) < high
+
+
+@pytest.mark.parametrize(("judged", "searches"), [(1.0, True), (0.0, False)])
+def test_a_proven_track_is_not_set_against_other_places_where_the_map_is_blank(judged, searches):
+    trust = TrustMonitor(Phase.TRUSTED, -POLICY.certain, verified=True)
+    trust.weigh_view(View(ratio=0.0, weight=1.0, judged=judged, on_track=True, narrowing=0.0))
+    assert trust.wants_search(MODEL.observe(scan(on_route(5)), None), 0.0, 0.0) == searches

@@ -42,6 +42,7 @@ class TrustMonitor:
     elsewhere: float = 0.0  #: Log odds, against all the hypotheses together.
     view: float = 0.0  #: The nats by which the present view has lowered them.
     viewed: bool = False  #: Whether there has been a view.
+    judged: float = 1.0  #: The share of it on which the map had anything to say.
     verified: bool = False  #: Whether the map has ever explained one.
     sensors: Mapping[str, SensorRecord] = field(default_factory=dict)  #: Those at work, by kind.
     covered: bool = False  #: Whether the last search left no place out.
@@ -77,7 +78,7 @@ class TrustMonitor:
             lasting = min(lasting, max(beyond_chance, -POLICY.unproven_view))
         picking = min(view.narrowing, max(view.ratio, 0.0))
         self._shift(self.view - worth - view.weight * lasting + picking, MAP_CONTRADICTS)
-        self.view, self.viewed = worth, True
+        self.view, self.viewed, self.judged = worth, True, view.judged
         self.unsearched += view.weight * POLICY.view_metres
         if self.phase is Phase.TRUSTED and view.ratio >= POLICY.explained:
             self.pause = POLICY.shortest_pause
@@ -122,9 +123,10 @@ class TrustMonitor:
         """The log odds of all that a search could find, before the present view.
 
         A kidnapping between places that look alike breaks no scene, and views go on agreeing with the old
-        pose for a while. So a search from a new spot always has some chance.
+        pose for a while. So a search from a new spot has some chance, unless the map is blank here.
         """
-        unseen = POLICY.unseen_kidnapping if self.unsearched >= POLICY.search_metres else -math.inf
+        fresh = self.unsearched >= POLICY.search_metres and self.judged > 0.5
+        unseen = POLICY.unseen_kidnapping if fresh else -math.inf
         return max(self.elsewhere + max(self.view, 0.0), unseen)
 
     @property

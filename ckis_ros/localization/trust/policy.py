@@ -19,7 +19,7 @@ class TrustPolicy(NamedTuple):
 
     # How likely things are beforehand.
     kidnappings_per_second: float = 1e-4
-    unseen_kidnapping: float = -12.0  #: That one has lately taken the robot to a place that looks the same.
+    unseen_kidnapping: float = -16.0  #: That one has lately taken the robot to a place that looks the same.
     faults_per_second: float = 0.1  #: Bursts of one sensor's readings that have nothing to do with the pose.
     wild_readings: float = 0.15  #: The share of a working sensor's readings that contradict the true pose.
     wrong_given_pose: float = _odds(0.002)
