@@ -19,7 +19,7 @@ from ckis_ros.localization.filter.splitting import other_headings
 from ckis_ros.localization.filter.summary import summarise
 from ckis_ros.localization.judgement import Judgement, judge
 from ckis_ros.localization.learning import LearnedNoise
-from ckis_ros.localization.motion.base import USUAL, Control
+from ckis_ros.localization.motion.base import USUAL, Control, at_rest
 from ckis_ros.localization.motion.novelty import Novelty
 from ckis_ros.localization.motion.odometer import Odometer, interrupted
 from ckis_ros.localization.parts import Parts
@@ -142,6 +142,7 @@ class Localizer:
             state.novelty, state.rough = Novelty(), state.rough or control.guessed
         if view is not None:
             state.novelty = state.novelty.after(state.odometer.pose)
+            control = at_rest(control) if state.novelty.parked and not control.fault else control
         if state.given and state.given.stamp is None:
             space = self.layout.space
             held = space.compose(state.odometer.pose, space.inverse(control.steps[0].delta))

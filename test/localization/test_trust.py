@@ -199,3 +199,12 @@ def test_a_proven_track_is_not_set_against_other_places_where_the_map_is_blank(j
     trust = TrustMonitor(Phase.TRUSTED, -POLICY.certain, verified=True)
     trust.weigh_view(View(ratio=0.0, weight=1.0, judged=judged, on_track=True, narrowing=0.0))
     assert trust.wants_search(MODEL.observe(scan(on_route(5)), None), 0.0, 0.0) == searches
+
+
+@pytest.mark.parametrize("odom", [IDENTITY, None], ids=["wheels", "no wheels"])
+def test_a_parked_robot_grows_no_less_sure(odom):
+    rng, localizer = np.random.default_rng(0), localizer_at(pose := on_route(30))
+    views = [scan(tuple(pose + rng.normal(0, (0.002, 0.002, 0.001)))) for _ in range(10)]
+    estimates = [localizer.update(tick / 10, odom, views[tick % 10], "scan") for tick in range(3000)]
+    spreads = [estimates[tick].posterior.covariance.trace() for tick in (100, -1)]
+    assert spreads[1] == pytest.approx(spreads[0], rel=0.05)

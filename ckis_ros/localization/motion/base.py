@@ -16,6 +16,7 @@ NOISE_SHARES = np.array([0.948, 0.05, 0.002])
 #: With a fourth, for a pose or a step that was guessed and not measured.
 GUESS_SHARES = np.array([0.9, 0.048, 0.002, 0.05])
 _GUESS = np.diag([0.6, 0.6, 0.35]) ** 2
+_HELD = 0.02  # Metres.
 
 
 class NoiseScales(NamedTuple):
@@ -50,6 +51,15 @@ class Control(NamedTuple):
     #: The share of the distance that may be wrong the same way at every step.
     scale_error: float = 0.0
     fault: str = ""  #: Why the reading is no view of the world, if it isn't.
+
+
+def at_rest(control: Control) -> Control:
+    """For a robot that its scans show to be parked. They all match the same surfaces, so their errors don't
+    add up, however long it stands. A step that they left free in some direction keeps its noise."""
+    step = control.steps[0]
+    if len(control.steps) > 1 or step.noises[USUAL].trace() > _HELD**2:
+        return control
+    return control._replace(steps=(Step(step.delta, 1e-6 * step.noises),), scale_error=0.0)
 
 
 class Linearised(NamedTuple):

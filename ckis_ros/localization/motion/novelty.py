@@ -10,6 +10,7 @@ _METRES_A_RADIAN = 0.5
 _JITTER = 0.02  # Metres. A parked robot's pose wanders less.
 _SPENT = 0.3  # The share of the credit that one scan uses.
 _FULL = 1 / _SPENT
+_SPENT_OUT = 1e-3
 
 
 class Novelty(NamedTuple):
@@ -26,6 +27,11 @@ class Novelty(NamedTuple):
     def worth(self) -> float:
         """What the latest view counts for, up to 1."""
         return _SPENT * self.credit
+
+    @property
+    def parked(self) -> bool:
+        """Whether the robot has stood still for some twenty views."""
+        return self.worth < _SPENT_OUT
 
     def after(self, pose: Pose) -> "Novelty":
         """For a view from `pose`, in any frame that doesn't jump."""
