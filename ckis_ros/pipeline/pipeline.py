@@ -209,7 +209,7 @@ class Pipeline:
             return False
         self._drops.log.info("Setting the pose to ({:.3f}, {:.3f}, {:.3f})".format(*given.pose))
         self._initializer.give(self._dated(given, nanoseconds(message.header.stamp)))
-        self._pose_watch.on_given_pose(given.pose)
+        self._pose_watch.on_given_pose()
         return True
 
     def _dated(self, given: GivenPose, stated: int) -> GivenPose:
@@ -284,7 +284,7 @@ class Pipeline:
     def set_pose(self, pose: Pose, covariance: Floats | None = None) -> None:
         """Say where the base is at the next measurement. `covariance` is (3, 3). Raises InputError."""
         self._initializer.give(checked_pose(pose, covariance))
-        self._pose_watch.on_given_pose(pose)
+        self._pose_watch.on_given_pose()
 
     def pin_pose(self) -> None:
         """In place of a measurement that is skipped: a pose from `set_pose` holds now, not at the next."""

@@ -164,6 +164,8 @@ def _course(figures: Mapping[str, Any]) -> tuple[str, str]:
         return "fair", f"Localized, but lost {times(figures['times_lost'])} on the way."
     if any(event["kind"] == "relocated" for event in figures["events"]):
         return "fair", "Localized, but the path is not continuous."
+    if any(event["kind"] == "sensor_fault" for event in figures["events"]):
+        return "fair", f"Localized while its sensors worked, last at {moment(figures['last_tracking_s'])}."
     delay = figures["first_tracking_s"] - figures["first_update_s"]
     if shares["tracking"] < 0.9 * (1 - delay / max(figures["duration_s"], 1e-9)):
         return "fair", "Localized for part of the run."

@@ -59,3 +59,13 @@ def test_the_verdict_names_the_cause_and_its_time(tmp_path, case, seed):
     assert words in verdict
     assert earliest <= float(re.search(r" at ([\d.]+) s", verdict)[1]) <= latest
     assert verdict in html.unescape((tmp_path / "out" / "report.html").read_text())
+
+
+def test_a_lidar_that_dies_is_no_good_run(tmp_path):
+    simulation = tour(OFFICE, 0, 12, LIDAR)
+    save_run(
+        tmp_path, simulation, [one for one in simulation.records() if one.topic != "/scan" or one.time < 4]
+    )
+    summary = replay(tmp_path / "bag", tmp_path / "out", "--initial-pose", *simulation.truth.at(0))
+    assert summary["grade"] == "fair"
+    assert "while its sensors worked, last at 3.9 s" in summary["verdict"]

@@ -129,3 +129,9 @@ def test_what_passed_is_left_out_and_what_came_to_stay_is_not():
 def test_only_trusted_poses_count():
     assert new_columns(parked_before_a_wall([3.02] * 9, Status.AMBIGUOUS)) == ([], 0)
     assert new_columns(parked_before_a_wall([3.02] * 9), [Event(17 * SECOND, 0, "lost", "", {})]) == ([], 0)
+
+
+def test_a_pose_that_the_map_disproves_writes_nothing(tmp_path):
+    simulation = scenarios.tour(scenarios.OFFICE, 2, 30, Lidar(beams=360))
+    gained, lost = updated(scenarios.on_map(simulation, scenarios.WRONG_MAPS["map of a hall"]), tmp_path)
+    assert (len(gained), len(lost)) == (0, 0)

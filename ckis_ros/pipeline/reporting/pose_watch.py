@@ -13,7 +13,7 @@ from ckis_ros.pipeline.results import SECOND, Event, Result
 
 #: A correction within this many standard deviations of the last pose is the filter's ordinary work.
 _SIGMAS = 4.0
-_PROVEN = 10.0  # Metres from a given pose. A wrong one, or a wrong map, has shown by then.
+_PROVEN = 10.0  # Metres driven from a given pose. A wrong one, or a wrong map, has shown by then.
 _SAME_AREA = 60 * SECOND  # A map that disagrees again within this long does so in the same episode.
 
 _OLD_MAP = (
@@ -39,10 +39,10 @@ class PoseWatch:
         self.lost: Event | None = None  #: A loss that still lasts.
         self._sent: _Sent | None = None
         self._given = False  # Whether the user has given a pose since the last that was published.
-        self._given_at: Pose | None = None  # Where tracking began, if from a given pose that is unproven.
+        self._unproven = 0.0  # Metres that a given pose has still to drive where the map agrees.
 
-    def on_given_pose(self, pose: Pose) -> None:
-        self._given, self._given_at = True, pose
+    def on_given_pose(self) -> None:
+        self._given, self._unproven = True, _PROVEN
 
     def restart(self) -> None:
         """The clock has jumped back, so the motion no longer leads on from the last pose."""
@@ -59,11 +59,12 @@ class PoseWatch:
             self._check_for_jump(stamp, result.pose, result.motion)
             covariance = result.posterior.modes[0].covariance
             sigma = math.sqrt(covariance.item(0, 0) + covariance.item(1, 1))
+            last = self._sent
             self._sent, self._given = _Sent(result.pose, result.motion, sigma), False
             if not result.map_agrees:
                 events.add_fault("map_mismatch", _OLD_MAP, stamp, stamp, quiet=_SAME_AREA)
-            elif self._given_at and math.dist(self._given_at[:2], result.pose[:2]) > _PROVEN:
-                self._given_at = None
+            elif last and self._unproven > 0:
+                self._unproven -= math.dist(last.motion[:2], result.motion[:2])
         if result.status is Status.TRACKING and self.lost:
             lost, self.lost = self.lost, None
             details = {"lost_s": (stamp - lost.stamp_ns) / SECOND} if lost.epoch == result.epoch else {}
@@ -74,9 +75,9 @@ class PoseWatch:
         if self.lost:
             return
         cause = f"{doubt}."
-        if self._given_at and doubt not in (CARRIED, TOO_UNSURE):
+        if self._unproven > 0 and doubt not in (CARRIED, TOO_UNSURE):
             cause += " Perhaps the given pose was wrong, or the map is not of this place."
-        self._given_at = None
+        self._unproven = 0.0
         self.lost = self._events.add(stamp, "lost", self._with_fault(cause, stamp))
 
     def _with_fault(self, cause: str, stamp: int) -> str:

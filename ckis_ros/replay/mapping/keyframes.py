@@ -9,6 +9,7 @@ import numpy as np
 
 from ckis_ros.geometry.se2 import Pose, wrap
 from ckis_ros.localization.estimate import Status
+from ckis_ros.localization.trust.monitor import CARRIED, TOO_UNSURE
 from ckis_ros.numerics.arrays import Array, Floats, Singles
 from ckis_ros.pipeline.results import SECOND, Event, Result
 from ckis_ros.replay.spool import Spool
@@ -20,6 +21,8 @@ MAX_SIGMA = 0.25  #: Metres. From a pose less sure than this, a wall would be dr
 
 #: Seconds. A pose is wrong for a while before the localizer notices, so these scans before a loss are unused.
 DISTRUST = 5.0
+
+_ACCIDENTS = (CARRIED, TOO_UNSURE)  # Causes of a loss that say nothing against the poses before it.
 
 
 class Keyframe(NamedTuple):
@@ -69,15 +72,22 @@ class Keyframes:
         self._since = epoch, stamp
 
     def trusted(self, events: Iterable[Event]) -> Keyframe:
-        """In order of time, without those that came just before a loss or a relocation."""
+        """In order of time, without those that a loss or a relocation has put in doubt."""
         rows = np.array(self._rows).reshape(-1, len(Keyframe._fields))
         every = Keyframe(*rows.T)
         epoch, stamp = self._since
         kept = (every.epoch > epoch) | ((every.epoch == epoch) & (every.stamp > stamp))
+        began, disagreed = -math.inf, False
         for event in events:
+            at = event.stamp_ns / SECOND
             if event.kind in ("lost", "relocated"):
-                ahead = event.stamp_ns / SECOND - every.stamp
-                kept &= (every.epoch != event.epoch) | (ahead <= 0) | (ahead > DISTRUST)
+                # If the map disagreed and then disproved the pose, it may never have been right.
+                disproved = disagreed and event.kind == "lost" and not event.cause.startswith(_ACCIDENTS)
+                since = min(began if disproved else at, at - DISTRUST)
+                kept &= (every.epoch != event.epoch) | (every.stamp >= at) | (every.stamp < since)
+            if event.kind in ("found", "relocated"):
+                began, disagreed = at, False
+            disagreed |= event.kind == "map_mismatch"
         return Keyframe(*rows[kept].T)
 
     def points(self, number: int) -> Singles:
