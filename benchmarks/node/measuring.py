@@ -15,6 +15,7 @@ from typing import Any
 from rclpy.serialization import serialize_message
 
 from ckis_ros.demo.rig import Rig, loopback_ros
+from ckis_ros.geometry.rigid import from_planar
 from ckis_ros.pipeline.results import SECOND
 from ckis_ros.pipeline.wire.poses import transform
 from ckis_ros.simulation import messages, worlds
@@ -117,7 +118,7 @@ class Laps:
         self.simulation = simulation = office(None, Lidar(phase=0.0))
         scans = [record for record in simulation.records(with_map=False) if record.topic == "/scan"]
         self._scans = [serialize_message(rig.transmitter.convert(scan)) for scan in scans]
-        self._odom = [simulation.odom.at(index / 10) for index in range(len(scans))]
+        self._odom = [from_planar(simulation.odom.at(index / 10)) for index in range(len(scans))]
         self._tf = rig.transmitter.publisher("/tf", messages.TF_MESSAGE)
         self._scan = rig.transmitter.publisher("/scan", scans[0].type)
 
