@@ -32,7 +32,7 @@ def admit(
     elsewhere = trust.elsewhere if known else 0.0
     if known and not trust.covered and trust.phase is not Phase.TRUSTED and not known.standing.tracked.all():
         # The last search left out places as good as those that it kept, so what became of them shows nothing.
-        known = known.select(np.flatnonzero(known.standing.tracked)) if known.standing.tracked.any() else None
+        known = known.track() if known.standing.tracked.any() else None
         elsewhere = max(elsewhere, 0.0) if known else 0.0
 
     if candidates.handicaps is None or approximation.view_ratios is None:

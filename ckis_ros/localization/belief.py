@@ -26,6 +26,10 @@ class Belief(NamedTuple):
     def select(self, rows: Array) -> "Belief":
         return Belief(take(self.mixture, rows), self.standing.select(rows))
 
+    def track(self) -> "Belief":
+        """Those that descend from a given, saved or accepted pose. There must be one."""
+        return self.select(np.flatnonzero(self.standing.tracked))
+
     def joined(self, places: Mixture, log_masses: Floats, views: Floats) -> "Belief":
         """With places that a search found. The masses are left to be normalised."""
         found = Standing(log_masses, views, np.zeros(len(views), bool))

@@ -217,7 +217,7 @@ class Localizer:
                 offset=self.layout.space.between(given.motion, state.odometer.pose)
             )
         elif state.belief and state.trust.phase is Phase.TRUSTED:
-            track = state.belief.select(np.flatnonzero(state.belief.standing.tracked))
+            track = state.belief.track()
             self._start(
                 tracked_belief(track.mixture, track.standing.log_masses), Phase.TRUSTED, POLICY.wrong_new_map
             )
@@ -253,7 +253,7 @@ class Localizer:
     def _export(self, state: State) -> dict[str, Any] | None:
         if not state.belief or state.trust.phase is not Phase.TRUSTED:
             return None
-        track = state.belief.select(np.flatnonzero(state.belief.standing.tracked))
+        track = state.belief.track()
         exported = stored.export(stored.Stored(track, state.odometer.last_view()), self.layout)
         return {**exported, "timing": state.calibration.export()}
 

@@ -15,6 +15,7 @@ from ckis_ros.localization.motion.prediction import turn_covariance
 from ckis_ros.numerics.arrays import Floats, Singles
 from ckis_ros.numerics.jit import compiled, subroutine
 from ckis_ros.numerics.matrices import assign, invert_3x3
+from ckis_ros.numerics.moments import major_axis
 
 MATCHED = 0.1  #: Metres from a surfel's line, within which a point is taken to lie on it.
 
@@ -108,7 +109,7 @@ def _discount_noise(information: Floats) -> None:
     xx, xy, yy = information[0, 0], information[0, 1], information[1, 1]
     middle, radius = (xx + yy) / 2, math.sqrt((xx - yy) ** 2 / 4 + xy * xy)
     leaked = _NORMAL_VARIANCE * (middle + radius) / max(middle - radius, 1e-9)
-    cut, angle = 1 - math.sqrt(max(1 - leaked, 0.0)), math.atan2(2 * xy, xx - yy) / 2
+    cut, angle = 1 - math.sqrt(max(1 - leaked, 0.0)), major_axis(information)
     c, s = -math.sin(angle), math.cos(angle)
     for a in range(3):
         along = cut * (c * information[a, 0] + s * information[a, 1])
