@@ -7,7 +7,8 @@ import numpy as np
 
 from ckis_ros.numerics.arrays import Floats
 
-Pose = tuple[float, float, float]
+#: x, y and yaw. In space z, roll and pitch follow: see `se3`.
+Pose = tuple[float, ...]
 
 Angle = TypeVar("Angle", float, Floats)
 

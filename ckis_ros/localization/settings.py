@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from ckis_ros.geometry.space import PLANE, PoseSpace
+
 
 @dataclass(frozen=True)
 class Extra:
@@ -17,7 +19,7 @@ class Extra:
 
 @dataclass(frozen=True)
 class Settings:
-    """All but `extras` may change while the localizer runs."""
+    """All but `extras` and `space` may change while the localizer runs."""
 
     compression_budget: float = 0.08  #: KOMP's ε. 0 keeps every sample.
     quantile_levels: tuple[float, ...] = (0.05, 0.5, 0.95)
@@ -27,3 +29,4 @@ class Settings:
     auto_relocalize: bool = True
     search_region: tuple[float, ...] = ()  #: x_min, y_min, x_max, y_max[, yaw_min, yaw_max]
     extras: tuple[Extra, ...] = ()  #: The state's columns after the pose.
+    space: PoseSpace = PLANE  #: PLANE on an occupancy map, and SPACE in a point cloud.

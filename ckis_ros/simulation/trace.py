@@ -162,7 +162,7 @@ def new_pipeline(parameters: Parameters, seed: int) -> Pipeline:
 def collect(results: Iterable[Result], zero_ns: int, parameters: Parameters) -> Trace:
     """With the truth left unknown."""
     rows = []
-    correction = NOWHERE
+    correction: Pose = NOWHERE
     unknown = np.full((3, 3), math.nan), np.full((len(parameters.quantile_levels), 3), math.nan)
     for result in results:
         correction, odom, posterior = (

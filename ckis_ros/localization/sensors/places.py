@@ -28,7 +28,7 @@ def ring(centre: tuple[float, float], radius: float, sigma: float) -> Iterator[P
         yield (centre[0] + radius * c, centre[1] + radius * s, angle), covariance
 
 
-def any_heading(position: tuple[float, float], covariance: Floats) -> Iterator[Place]:
+def any_heading(position: tuple[float, ...], covariance: Floats) -> Iterator[Place]:
     """Poses at one position, with that (2, 2) covariance, facing every way."""
     full = np.diag([0.0, 0.0, HEADING_SIGMA**2])
     full[:2, :2] = covariance

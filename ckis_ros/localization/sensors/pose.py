@@ -43,7 +43,8 @@ class PoseFix(ErrorModel):
             self.tolerance = max(1.0, 4 * math.sqrt(shared[0] + shared[1]))
 
     def errors(self, states: Floats) -> Floats:
-        return _errors(states, *self._pose, *self._mount, self._whitener)
+        (x, y, yaw), (ahead, left, turn) = self._pose, self._mount
+        return _errors(states, x, y, yaw, ahead, left, turn, self._whitener)
 
     def search(self, layout: StateLayout, region: tuple[float, ...]) -> Candidates | None:
         if not self._placed:

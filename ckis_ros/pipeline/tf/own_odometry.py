@@ -93,7 +93,7 @@ class OwnOdometry(Odometry):
 
     def as_motion(self, odom: Rigid) -> Rigid | None:
         """The reverse of `place`. None if the Localizer has made no update in its present frame."""
-        return self._origin and rigid.from_planar(se2.between(self._origin, rigid.planar(odom)))
+        return rigid.from_planar(se2.between(self._origin, rigid.planar(odom))) if self._origin else None
 
     def detach(self) -> None:
         """The Localizer's frame is about to start afresh."""

@@ -65,7 +65,7 @@ def marker_array(
     colour = STATUS_COLOURS[status]
     origin, label, darts, rings = (0.0, 0.0), status.value, _NO_POINTS, _NO_POINTS
     if posterior is not None:
-        origin = posterior.pose[:2]
+        origin = posterior.pose[0], posterior.pose[1]
         darts = _raised(_darts(posterior) - origin, 0.02)
         rings = _raised(np.concatenate([_ring(mode) for mode in posterior.modes]) - origin, 0.04)
         if len(posterior.modes) > 1:
