@@ -79,6 +79,11 @@ def placed(link: Message, placement: Rigid) -> Message:
     return Message(header=link.header, child_frame_id=link.child_frame_id, transform=moved)
 
 
+def mount(frame: str, placement: Rigid) -> Message:
+    """A geometry_msgs/TransformStamped for /tf_static, of a sensor on the base."""
+    return placed(Message(header=header(0.0, BASE_FRAME), child_frame_id=frame), placement)
+
+
 def _with_covariance(pose: Pose, sigmas: Sequence[float]) -> Message:
     covariance: Floats = np.zeros(36)
     covariance[[0, 7, 35]] = np.square(sigmas)

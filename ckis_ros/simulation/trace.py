@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
+from scipy.special import chdtri
 
-from ckis_ros.geometry.rigid import multiply, planar
-from ckis_ros.geometry.se2 import Pose, compose, wrap
+from ckis_ros.geometry.rigid import invert, multiply
+from ckis_ros.geometry.se2 import Pose, wrap
+from ckis_ros.geometry.space import PLANE, SPACE, YAW, PoseSpace, Z
 from ckis_ros.localization.estimate import RELOCATION
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.pipeline.parameters.values import Parameters
@@ -17,32 +19,32 @@ from ckis_ros.pipeline.results import Result
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.messages import Message, Record
 from ckis_ros.simulation.run import Simulation
+from ckis_ros.simulation.spatial.run import Simulation as SpatialSimulation
 
 DEFAULTS = Parameters()
-NOWHERE = (math.nan, math.nan, math.nan)
 
 _QUIET = logging.Logger("quiet", logging.ERROR)
 
 
 @dataclass(frozen=True)
 class Trace:
-    """A row for each measurement. Unknowns are NaN."""
+    """A row for each measurement. Unknowns are NaN. Poses have the coordinates of their PoseSpace."""
 
     time: Floats  #: Seconds from the start of the run.
     status: Array  #: Strings.
     published: Array  #: Whether map→odom was sent.
-    seen: Floats  #: (n, 3): the last map→odom sent, composed with odometry, as a TF consumer has it.
-    leader: Floats  #: (n, 3): the leading hypothesis, published or not.
-    odom: Floats  #: (n, 3)
-    covariance: Floats  #: (n, 3, 3)
-    quantiles: Floats  #: (n, levels, 3)
+    seen: Floats  #: (n, dof): the last map→odom sent, composed with odometry, as a TF consumer has it.
+    leader: Floats  #: (n, dof): the leading hypothesis, published or not.
+    odom: Floats  #: (n, dof)
+    covariance: Floats  #: (n, dof, dof)
+    quantiles: Floats  #: (n, levels, dof)
     fit: Floats
     particles: Floats
     hypotheses: Floats
     cpu_us: Floats
     confidence: Floats  #: The claimed probability that the leader's place is right.
     base_z: Floats  #: The base's height in the map, by the TF that was sent.
-    truth: Floats  #: (n, 3)
+    truth: Floats  #: (n, dof)
 
     def __getitem__(self, rows: Array | slice) -> "Trace":
         return Trace(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -54,9 +56,19 @@ class Trace:
         return self[(self.time >= start) & (self.time < stop)]
 
     @property
+    def space(self) -> PoseSpace:
+        return PLANE if self.seen.shape[1] == PLANE.dof else SPACE
+
+    @property
+    def _position(self) -> list[int]:
+        return [0, 1] if self.space is PLANE else [0, 1, Z]
+
+    @property
     def error(self) -> Floats:
         """Metres from the truth to what a TF consumer sees; infinite until it has seen something."""
-        return np.nan_to_num(np.hypot(*(self.seen - self.truth)[:, :2].T), nan=math.inf)
+        return np.nan_to_num(
+            np.linalg.norm((self.seen - self.truth)[:, self._position], axis=1), nan=math.inf
+        )
 
     @property
     def rmse(self) -> float:
@@ -64,7 +76,19 @@ class Trace:
 
     @property
     def yaw_rmse_deg(self) -> float:
-        return math.degrees(np.sqrt(np.mean(wrap(self.seen[:, 2] - self.truth[:, 2]) ** 2)))
+        return math.degrees(np.sqrt(np.mean(wrap(self.seen[:, YAW] - self.truth[:, YAW]) ** 2)))
+
+    @property
+    def rotation_rmse_deg(self) -> float:
+        """Of the whole turn from the truth to what a TF consumer sees, about whatever axis."""
+        turns = self._moves(self.truth, self.seen)[:, 3:6]
+        return math.degrees(np.sqrt(np.mean((2 * np.arcsin(np.linalg.norm(turns, axis=1).clip(max=1))) ** 2)))
+
+    def _moves(self, starts: Floats, ends: Floats) -> Floats:
+        """(n, 7): each of the poses `ends` in the frame of its start, as a Rigid."""
+        rigid = self.space.to_rigid
+        pairs = zip(starts.tolist(), ends.tolist(), strict=True)
+        return np.array([multiply(invert(rigid(start)), rigid(end)) for start, end in pairs]).reshape(-1, 7)
 
     @property
     def tracking(self) -> Array:
@@ -93,32 +117,33 @@ class Trace:
     @property
     def corrections(self) -> Floats:
         """(n - 1,): metres by which each change of map→odom moved the base."""
-        turn = self.seen[:-1, 2] - self.odom[:-1, 2]
-        rolled = np.diff(self.odom[:, 0] + 1j * self.odom[:, 1]) * np.exp(1j * turn)
-        return np.abs(np.diff(self.seen[:, 0] + 1j * self.seen[:, 1]) - rolled)
+        seen, rolled = (self._moves(poses[:-1], poses[1:])[:, :3] for poses in (self.seen, self.odom))
+        return np.linalg.norm(seen - rolled, axis=1)
 
     @property
     def driven(self) -> Floats:
         """Metres since the first row, by odometry."""
-        return np.append(0, np.cumsum(np.hypot(*np.diff(self.odom[:, :2], axis=0).T)))
+        return np.append(0, np.cumsum(np.linalg.norm(np.diff(self.odom[:, self._position], axis=0), axis=1)))
 
     @property
     def sigma(self) -> Floats:
-        """√(cov_xx + cov_yy)"""
-        return np.sqrt(self.covariance[:, 0, 0] + self.covariance[:, 1, 1])
+        """The root of the sum of the position's variances."""
+        return np.sqrt(self.covariance[:, self._position, self._position].sum(axis=1))
 
     @property
     def in_ellipse(self) -> Array:
-        """Whether the 95% ellipse about the leader holds the truth."""
-        dx, dy, _ = (self.leader - self.truth).T
-        xx, xy, yy = self.covariance[:, 0, 0], self.covariance[:, 0, 1], self.covariance[:, 1, 1]
-        return yy * dx**2 - 2 * xy * dx * dy + xx * dy**2 <= -2 * math.log(0.05) * (xx * yy - xy**2)
+        """Whether the 95% ellipse or ellipsoid about the leader's position holds the truth's."""
+        axes = self._position
+        miss, covariance = (self.leader - self.truth)[:, axes], self.covariance[:, axes][:, :, axes]
+        # By the matrix determinant lemma this tests the Mahalanobis distance, with no inverse to fail.
+        with np.errstate(invalid="ignore"):
+            return np.linalg.det(chdtri(len(axes), 0.05) * covariance - miss[:, None] * miss[..., None]) >= 0
 
     @property
     def below_quantiles(self) -> Array:
-        """(n, levels, 3): whether the truth is below each quantile."""
+        """(n, levels, dof): whether the truth is below each quantile."""
         excess = self.quantiles - self.truth[:, None]
-        excess[..., 2] = wrap(excess[..., 2])
+        excess[..., self.space.is_angle] = wrap(excess[..., self.space.is_angle])
         return excess > 0
 
     def settles(self, after: float, within: float) -> float:
@@ -159,15 +184,17 @@ def new_pipeline(parameters: Parameters, seed: int) -> Pipeline:
     return Pipeline(parameters, seed=seed, log=_QUIET)
 
 
-def collect(results: Iterable[Result], zero_ns: int, parameters: Parameters) -> Trace:
+def collect(
+    results: Iterable[Result], zero_ns: int, parameters: Parameters, space: PoseSpace = PLANE
+) -> Trace:
     """With the truth left unknown."""
     rows = []
-    correction: Pose = NOWHERE
-    unknown = np.full((3, 3), math.nan), np.full((len(parameters.quantile_levels), 3), math.nan)
+    correction = nowhere = (math.nan,) * space.dof
+    unknown = np.tile(nowhere, (space.dof, 1)), np.tile(nowhere, (len(parameters.quantile_levels), 1))
     for result in results:
         correction, odom, posterior = (
-            planar(result.map_to_odom) if result.map_to_odom else correction,
-            planar(result.odom) if result.odom else NOWHERE,
+            space.from_rigid(result.map_to_odom) if result.map_to_odom else correction,
+            space.from_rigid(result.odom) if result.odom else nowhere,
             result.posterior,
         )
         rows.append(
@@ -175,8 +202,8 @@ def collect(results: Iterable[Result], zero_ns: int, parameters: Parameters) -> 
                 (result.stamp_ns - zero_ns) / 1e9,
                 result.status.value,
                 result.map_to_odom is not None,
-                compose(correction, odom),
-                posterior.pose if posterior else NOWHERE,
+                space.compose(correction, odom),
+                posterior.pose if posterior else nowhere,
                 odom,
                 *((posterior.covariance, posterior.quantiles) if posterior else unknown),
                 result.fit,
@@ -186,7 +213,7 @@ def collect(results: Iterable[Result], zero_ns: int, parameters: Parameters) -> 
                 multiply(result.map_to_odom, result.odom)[2]
                 if result.map_to_odom and result.odom
                 else math.nan,
-                NOWHERE,
+                nowhere,
             )
         )
     return Trace(*map(np.array, zip(*rows, strict=True)))
@@ -205,8 +232,11 @@ def simulated_results(
 
 
 def against_truth(
-    simulation: Simulation, results: Iterable[Result], parameters: Parameters = DEFAULTS
+    simulation: Simulation | SpatialSimulation, results: Iterable[Result], parameters: Parameters = DEFAULTS
 ) -> Trace:
+    if isinstance(simulation, SpatialSimulation):
+        trace = collect(results, messages.nanoseconds(0), parameters, SPACE)
+        return replace(trace, truth=np.array([*map(SPACE.from_rigid, simulation.truth.table(trace.time))]))
     trace = collect(results, messages.nanoseconds(0), parameters)
     return replace(trace, truth=simulation.truth.sample(trace.time).T)
 

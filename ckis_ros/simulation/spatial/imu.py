@@ -9,6 +9,8 @@ import numpy as np
 
 from ckis_ros.geometry.rigid import Rigid, matrix
 from ckis_ros.numerics.arrays import Floats
+from ckis_ros.simulation import messages
+from ckis_ros.simulation.messages import Message, Record
 from ckis_ros.simulation.spatial.trajectory import Trajectory
 
 GRAVITY = 9.80665  #: m/s²
@@ -72,3 +74,16 @@ class Imu:
         force = (force @ axes + force_bias + force_noise) / (GRAVITY if self.in_g else 1.0)
         stamps = times + self.clock_offset
         return map(ImuSample, times.tolist(), stamps.tolist(), turning, force, gyro_bias, force_bias)
+
+    def record_of(self, sample: ImuSample) -> Record:
+        unknown = np.zeros(9)
+        message = Message(
+            header=messages.header(sample.stamp, self.frame),
+            orientation=messages.quaternion(0.0),
+            orientation_covariance=np.append(-1.0, unknown[1:]),  # It has no orientation to give.
+            angular_velocity=messages.vector(*sample.angular_velocity),
+            angular_velocity_covariance=unknown,
+            linear_acceleration=messages.vector(*sample.acceleration),
+            linear_acceleration_covariance=unknown,
+        )
+        return Record(sample.time, self.topic, "sensor_msgs/msg/Imu", message)

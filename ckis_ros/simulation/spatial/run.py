@@ -1,7 +1,7 @@
 """A world, a moving base and its sensors, as plain arrays or as a stream of messages."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -10,14 +10,19 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
 from ckis_ros.geometry.rigid import IDENTITY, Rigid, from_planar, matrix
+from ckis_ros.geometry.se2 import between
 from ckis_ros.numerics.arrays import Floats
+from ckis_ros.simulation import messages
 from ckis_ros.simulation import motion as planar
+from ckis_ros.simulation.messages import BASE_FRAME, ODOM_FRAME, TF_MESSAGE, Message, Record
 from ckis_ros.simulation.odometry import Odometry
+from ckis_ros.simulation.spatial import drivers
 from ckis_ros.simulation.spatial.imu import Imu, ImuSample
 from ckis_ros.simulation.spatial.lidar import Lidar, Sweep
 from ckis_ros.simulation.spatial.people import People
 from ckis_ros.simulation.spatial.trajectory import Trajectory
 from ckis_ros.simulation.spatial.world import World, without_patch
+from ckis_ros.simulation.stream_faults import StreamEdit
 
 #: For `Simulation.map_frame`: a map whose SLAM started 10° off level, and one in UTM coordinates.
 TILTED: Rigid = (3.0, -2.0, 1.0, 0.06, -0.06, 0.28, (1 - 2 * 0.06**2 - 0.28**2) ** 0.5)
@@ -58,6 +63,7 @@ class Simulation:
     unmapped: Patch | None = None  #: What the map leaves out.
     map_spacing: float = 0.1  #: Metres.
     map_frame: Rigid = IDENTITY  #: The world's pose in the map's frame.
+    edits: tuple[StreamEdit, ...] = ()  #: From `stream_faults`. They change `records`, and not `steps`.
 
     @cached_property
     def truth(self) -> Trajectory:
@@ -97,6 +103,35 @@ class Simulation:
         if self.odom:
             for time, (x, y, yaw) in zip(self.odom.times.tolist(), self.odom.poses.T.tolist(), strict=True):
                 yield OdometrySample(time, from_planar((x, y, yaw)))
+
+    def records(self, *extra: Record, odom_topic: bool = False) -> Iterator[Record]:
+        """/tf_static, /tf and the sensors' topics, with any `extra` records, in order of arrival."""
+        mounts = [messages.mount(lidar.frame, lidar.mount) for lidar in self.lidars]
+        if self.imu:
+            mounts.append(messages.mount(self.imu.frame, self.imu.told_mount or self.imu.mount))
+        streams: list[Iterable[Record]] = [
+            [Record(0.0, "/tf_static", TF_MESSAGE, Message(transforms=mounts))],
+            self._odometry_records(odom_topic),
+            sorted(extra, key=lambda record: record.time),
+            map(self.imu.record_of, self.imu_samples()) if self.imu else (),
+            *(map(drivers.record_of, self._sweeps_of(index)) for index in range(len(self.lidars))),
+        ]
+        merged: Iterator[Record] = iter(heapq.merge(*streams, key=lambda record: record.time))
+        for edit in self.edits:
+            merged = edit(merged)
+        return merged
+
+    def _odometry_records(self, odom_topic: bool) -> Iterator[Record]:
+        if not (self.odom and self.odometry):
+            return
+        rate = self.odometry.rate
+        for time in self.odom.times.tolist():
+            pose = self.odom.at(time)
+            link = messages.transform(time, ODOM_FRAME, BASE_FRAME, pose)
+            yield Record(time, "/tf", TF_MESSAGE, Message(transforms=[link]))
+            if odom_topic:
+                step = between(self.odom.at(time - 1 / rate), pose)
+                yield messages.odometry(time, pose, tuple(rate * part for part in step))
 
     def _sweeps_of(self, index: int) -> Iterator[Sweep]:
         people = People(self.world, self.people, self._rng(_PEOPLE)) if self.people else None
