@@ -28,7 +28,9 @@ def read(file: BinaryIO) -> Points:
         return records.binary_points(file, total, fields)
     if encoding == "binary_compressed":
         return _compressed_points(file, total, fields)
-    raise InputError(f"its DATA must be ascii, binary or binary_compressed, not {encoding!r:.40}")
+    raise InputError(
+        f"its header is damaged: DATA is {encoding!r:.40}, not ascii, binary or binary_compressed"
+    )
 
 
 def write(path: Path, points: ArrayLike) -> None:
