@@ -180,6 +180,32 @@ def sweep(
         raise InputError("\n".join([f"{len(failures)} trials failed:", *dict.fromkeys(failures)]))
 
 
+@main.command()
+@click.argument("cloud", type=PATH)
+@click.option("--out", type=PATH, required=True, metavar="MAP.yaml", help="Its image is written beside it.")
+@click.option(
+    "--resolution", type=float, metavar="M", help="A cell's side. Default: 0.05, or more if sparse."
+)
+@click.option(
+    "--min-height", type=float, metavar="M", help="Lower points are floor. Default: 0.15, or more if rough."
+)
+@click.option("--max-height", default=1.5, metavar="M", help="The robot passes under the rest. Default: 1.5.")
+@click.option(
+    "--floor-height", type=float, metavar="Z", help="Draw the storey whose floor is at about this z."
+)
+@click.option("--overwrite", is_flag=True, help="Replace MAP.yaml and its image.")
+def grid(cloud: Path, out: Path, overwrite: bool, **options: Any) -> None:
+    """Make an occupancy grid for Nav2 from a point-cloud map.
+
+    CLOUD is a .pcd, .ply or .las file. The grid is in the cloud's frame. Lengths are in metres, and the
+    heights of obstacles count from the local floor.
+    """
+    from ckis_ros.replay.grid.command import write_grid
+    from ckis_ros.replay.grid.flatten import Options
+
+    click.echo("\n".join(write_grid(cloud, out, Options(**options), overwrite)))
+
+
 @main.command("compile")
 def compile_code() -> None:
     """Fill the compile cache, so that the first start is quick.
