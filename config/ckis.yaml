@@ -15,11 +15,14 @@ amcl:
     use_odometry: true
     # Take odometry from this nav_msgs/Odometry topic instead of TF.
     odom_topic: ""
+    # A sensor_msgs/Imu topic, which helps to follow fast motion in a point-cloud map.
+    imu_topic: ""
     # Where initial poses come from.
     initial_pose_topic: "initialpose"
-    # Where the occupancy map comes from.
+    # Where the occupancy map comes from. Unused in a point-cloud map.
     map_topic: "map"
-    # Read this map YAML directly, without a map server.
+    # Read this map YAML directly, without a map server. With a .pcd, .ply or .las point cloud,
+    # poses have six degrees of freedom.
     map_file: ""
     # Ignore every map after the first.
     first_map_only: false
@@ -61,10 +64,17 @@ amcl:
     initial_pose.x: 0.0
     # Metres. From -1e+08 to 1e+08.
     initial_pose.y: 0.0
-    # Unused, as in AMCL: poses are planar.
-    initial_pose.z: 0.0
     # Radians.
     initial_pose.yaw: 0.0
+    # Metres. Unused on an occupancy map, as are roll and pitch.
+    initial_pose.z: 0.0
+    # Radians about the fixed x axis.
+    initial_pose.roll: 0.0
+    # Radians about the fixed y axis.
+    initial_pose.pitch: 0.0
+    # Take z, roll and pitch as given even if all three are 0. Otherwise three zeros mean that they
+    # are to be found.
+    initial_pose.is_3d: false
     # The variance of x. 0 for 0.0625. 0 or more.
     initial_pose.covariance_x: 0.0
     # The variance of y. 0 for 0.0625. 0 or more.

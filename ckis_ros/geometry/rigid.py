@@ -77,6 +77,11 @@ def interpolate(a: Rigid, b: Rigid, share: float) -> Rigid:
     )
 
 
+def angle_between(a: Rigid, b: Rigid) -> float:
+    """Radians, from 0 to π: the turn from one attitude to the other."""
+    return 2.0 * math.acos(min(abs(a[3] * b[3] + a[4] * b[4] + a[5] * b[5] + a[6] * b[6]), 1.0))
+
+
 def planar(rigid: Rigid) -> Pose:
     """As seen from above."""
     x, y, _, qx, qy, qz, qw = rigid

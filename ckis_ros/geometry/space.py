@@ -12,6 +12,7 @@ from ckis_ros.numerics.arrays import Array
 #: Every space's coordinates start with x, y and yaw, so that a sensor written for the plane works in any.
 YAW = 2
 Z, ROLL, PITCH = 3, 4, 5  #: In space, these follow.
+ROS_AXES = 0, 1, 5, 2, 3, 4  #: Where a ROS twist, or a row of a ROS covariance, has each of them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,3 +66,9 @@ def space_of(pose: Pose) -> PoseSpace:
 def position(pose: Pose) -> tuple[float, float, float]:
     """x, y and z, which is 0 in the plane."""
     return pose[0], pose[1], pose[Z] if len(pose) > Z else 0.0
+
+
+def position_sigma(covariance: Array) -> float:
+    """Metres: the root mean square error of the position, from a pose's covariance."""
+    height = covariance.item(Z, Z) if len(covariance) > Z else 0.0
+    return float((covariance.item(0, 0) + covariance.item(1, 1) + height) ** 0.5)

@@ -4,15 +4,18 @@ import logging
 import secrets
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ckis_ros.errors import InputError
+from ckis_ros.files.clouds import Cloud, is_cloud
 from ckis_ros.files.landmarks import Position, read_landmarks
 from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.geometry.se2 import Pose
+from ckis_ros.geometry.space import PLANE, SPACE, PoseSpace
 from ckis_ros.localization.estimate import Status
 from ckis_ros.localization.localizer import Localizer
 from ckis_ros.localization.maps.occupancy import OccupancyMap
+from ckis_ros.localization.sensors.lidar2d.model import LidarModel
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.channels.channel import Channel, list_inputs, share_extras
 from ckis_ros.pipeline.channels.context import RobotContext
@@ -41,13 +44,18 @@ from ckis_ros.pipeline.results import (
 )
 from ckis_ros.pipeline.startup.initial_pose import GivenPose, checked_pose, pose_from_message
 from ckis_ros.pipeline.startup.initializer import Initializer
-from ckis_ros.pipeline.startup.maps import MapKeeper, grid_from_message
+from ckis_ros.pipeline.startup.maps import MapKeeper, MapSource, grid_from_message
 from ckis_ros.pipeline.startup.saved import PosteriorStore
 from ckis_ros.pipeline.tf.buffer import Transform, TransformBuffer, flatten
 from ckis_ros.pipeline.tf.history import HOLD, TransformHistory
 from ckis_ros.pipeline.tf.odometry import Odometry
 from ckis_ros.pipeline.tf.own_odometry import OwnOdometry
 from ckis_ros.pipeline.tf.waypoints import OdometryWaypoints
+
+if TYPE_CHECKING:
+    from ckis_ros.localization.sensors.lidar3d.model import CloudModel
+    from ckis_ros.pipeline.reporting.imu_watch import ImuWatch
+    from ckis_ros.pipeline.tf.imu import ImuBuffer
 
 
 class Pipeline:
@@ -68,6 +76,7 @@ class Pipeline:
         log: Log | None = None,
         namespace: str | None = None,
         max_wait: int = MIN_WAIT,
+        map_from: "Pipeline | None" = None,
     ) -> None:
         """Raises InputError. Applies `set_initial_pose` and `map_file`.
 
@@ -75,11 +84,14 @@ class Pipeline:
         background: Prepares maps, searches and saves. With None they run inline, and results repeat exactly.
         namespace: The node's. With None the saved posterior is neither read nor written.
         max_wait: How long a measurement may wait for odometry, in ns.
+        map_from: A pipeline with the same `map_file`. This one shares its map, if it has or is making one.
         """
         self._drops = drops = DropLog(log or logging.getLogger("ckis_ros"))
         if seed is None:
             seed = parameters.random_seed if parameters.random_seed >= 0 else secrets.randbits(31)
         self.seed: int = seed
+        #: SPACE if `map_file` is a point cloud. Every pose, covariance and velocity has its axes.
+        self.space: PoseSpace = parameters.space
         #: The topics to feed to `on_measurement`.
         self.inputs: tuple[Input, ...] = list_inputs(parameters)
         #: Anchors and landmarks by name, for display.
@@ -109,21 +121,34 @@ class Pipeline:
         only_lidars = all(source.needs_map for source in self.inputs)
         self._waypoints = None if only_lidars or own else OdometryWaypoints(odometry)
 
-        localizer = Localizer(parameters.settings(share_extras(channels, not own)), seed, background)
+        extras = share_extras(channels, self.space, not own)
+        localizer = Localizer(parameters.settings(extras), seed, background)
         history = RewindBuffer(localizer, parameters.late_window, self._waypoints)
         store = None if namespace is None else PosteriorStore(parameters, namespace, drops)
         users = [channel.adapter for channel in channels if channel.input.needs_map]
         maps = MapKeeper(users, self.needs_map, background, drops)
         self._initializer = initializer = Initializer(localizer, history, parameters, maps, store, drops, own)
-        context = RobotContext(parameters.base_frame_id, self.transforms, odometry, drops)
         self._events = events = EventLog(clock, drops.log)
-        self._pose_watch, self._wheel_watch = PoseWatch(events), None if own else WheelWatch(events)
+        self._imu: ImuBuffer | None = None
+        self._imu_watch: ImuWatch | None = None
+        if parameters.imu_topic and self.space is SPACE:
+            from ckis_ros.pipeline.reporting import imu_watch
+            from ckis_ros.pipeline.tf import imu
+
+            self._imu = imu.ImuBuffer(parameters.imu_topic, drops)
+        context = RobotContext(parameters.base_frame_id, self.transforms, odometry, drops, self._imu)
+        if self._imu:
+            self._imu_watch = imu_watch.ImuWatch(self._imu, localizer, context, self.transforms, events)
+        self._pose_watch, self._wheel_watch = (
+            PoseWatch(events),
+            None if own else WheelWatch(events, self.space),
+        )
         self._sensor_watch = watch = SensorWatch(events, parameters.sensor_timeout)
         self._processor = processor = MeasurementProcessor(
             channels, initializer, context, clock, drops, watch
         )
-        self._queue = MeasurementQueue(processor, history, odometry, clock, drops, max_wait)
-        self._calibration = CalibrationReport(initializer, self.transforms, drops)
+        self._queue = MeasurementQueue(processor, history, odometry, clock, drops, max_wait, self._imu)
+        self._calibration = CalibrationReport(initializer, self.transforms, drops, self._imu_watch)
         self._coaster = Coaster(initializer, self._pose_watch)
         self._health = Health(
             channels,
@@ -136,6 +161,7 @@ class Pipeline:
             events,
             self._pose_watch,
             self._coaster,
+            self._imu_watch,
         )
 
         if superseded := parameters.superseded():
@@ -144,11 +170,12 @@ class Pipeline:
             )
         for warning in parameters.warnings():
             drops.warn(warning)
-        if parameters.map_file:
+        if map_from and maps.share(map_from._initializer.maps):
+            initializer.collect_map()
+        elif parameters.map_file:
             self.set_map(parameters.map_file)
         if parameters.set_initial_pose:
-            x, y, yaw = (parameters[f"initial_pose.{axis}"] for axis in ("x", "y", "yaw"))
-            self.set_pose((x, y, yaw), parameters.initial_covariance())
+            self.set_pose(parameters.initial_pose(), parameters.initial_covariance())
 
     # Messages
 
@@ -183,10 +210,26 @@ class Pipeline:
         self._odometry.add_message(message)
         return self._on_motion()
 
+    def on_imu(self, message: Any) -> list[Result]:
+        """Take a sensor_msgs/Imu from `imu_topic`. It is ignored unless `uses_imu`."""
+        if self._imu:
+            self._imu.add(message)
+            if self._queue.awaits_imu:
+                self._queue.release()
+        return self._take_results()
+
+    def stop_waiting_for_imu(self) -> list[Result]:
+        """Call if `awaits_imu` lasts too long. Otherwise the lidar's next cloud ends it."""
+        self._queue.stop_waiting_for_imu()
+        return self._take_results()
+
     def on_map(self, message: Any) -> None:
-        """Take a nav_msgs/OccupancyGrid. The old map serves until the new one is ready."""
+        """Take a nav_msgs/OccupancyGrid. The old map serves until the new one is ready.
+
+        It is ignored in a point-cloud map, where it is only for Nav2's costmaps.
+        """
         maps, parameters = self._initializer.maps, self.parameters
-        if parameters.first_map_only and (maps.model or maps.job):
+        if self.space is SPACE or (parameters.first_map_only and (maps.model or maps.job)):
             return
         frame = message.header.frame_id.lstrip("/")
         if frame and frame != parameters.global_frame_id:
@@ -202,12 +245,12 @@ class Pipeline:
         It is advanced by odometry since its stamp. A stamp that odometry doesn't cover means "now".
         """
         try:
-            given = pose_from_message(message, self.parameters.global_frame_id)
+            given = pose_from_message(message, self.parameters.global_frame_id, self.space)
         except InputError as error:
             self._drops.dropped["invalid_initial_pose"] += 1
             self._drops.log.warning(f"Dropped an initial pose: {error}")
             return False
-        self._drops.log.info("Setting the pose to ({:.3f}, {:.3f}, {:.3f})".format(*given.pose))
+        self._drops.log.info(_describe(given.pose, self.space))
         self._initializer.give(self._dated(given, nanoseconds(message.header.stamp)))
         self._pose_watch.on_given_pose()
         return True
@@ -251,11 +294,13 @@ class Pipeline:
         self._clock.start_epoch()
         self._queue.restart(now)
         self._processor.restart()
-        for part in (self._events, self._pose_watch, self._sensor_watch, self._wheel_watch):
+        for part in (self._events, self._pose_watch, self._sensor_watch, self._wheel_watch, self._imu_watch):
             if part:
                 part.restart()
         if self._waypoints:
             self._waypoints.clear()
+        if self._imu:
+            self._imu.restart(now)
         self._initializer.restart(now, self._odometry.latest())
 
     def _take_results(self) -> list[Result]:
@@ -264,8 +309,11 @@ class Pipeline:
         results, self._processor.results = self._processor.results, []
         for result in results:
             if result.fresh:
-                if self._wheel_watch and self._channels[result.source].input.needs_map:
-                    self._wheel_watch.on_result(result)
+                if self._channels[result.source].input.needs_map:
+                    if self._wheel_watch:
+                        self._wheel_watch.on_result(result)
+                    if self._imu_watch:
+                        self._imu_watch.on_cloud(result.stamp_ns)
                 self._pose_watch.on_result(result)
         return results
 
@@ -276,14 +324,22 @@ class Pipeline:
 
     # Commands
 
-    def set_map(self, source: OccupancyMap | str) -> None:
-        """Use a map, or a map YAML. A bad one raises InputError if inline, and is logged if not."""
+    def set_map(self, source: MapSource) -> None:
+        """Use a map, or a map file. A bad one raises InputError if inline, and is logged if not."""
+        if (is_cloud(source) if isinstance(source, str) else isinstance(source, Cloud)) != (
+            self.space is SPACE
+        ):
+            raise InputError("a point cloud and an occupancy map cannot replace each other: change map_file")
         self._initializer.maps.submit(source)
         self._initializer.collect_map()
 
     def set_pose(self, pose: Pose, covariance: Floats | None = None) -> None:
-        """Say where the base is at the next measurement. `covariance` is (3, 3). Raises InputError."""
-        self._initializer.give(checked_pose(pose, covariance))
+        """Say where the base is at the next measurement. Raises InputError.
+
+        `pose` is x, y and yaw. In a point-cloud map z, roll and pitch may follow, and are found if they
+        don't. `covariance` is over the same axes.
+        """
+        self._initializer.give(checked_pose(pose, covariance, self.space))
         self._pose_watch.on_given_pose()
 
     def pin_pose(self) -> None:
@@ -335,7 +391,7 @@ class Pipeline:
 
     def export(self) -> dict[str, Any] | None:
         """The posterior as plain JSON values, or None if there is none."""
-        return self._initializer.localizer.export()
+        return self._initializer.export()
 
     def resume(self, exported: dict[str, Any], trusted: bool = True, odom: Rigid | None = None) -> None:
         """Continue from `export`, in place of any initial pose. Raises InputError.
@@ -362,14 +418,30 @@ class Pipeline:
 
     @property
     def needs_map(self) -> bool:
-        """Whether an input that is not optional needs the occupancy map."""
+        """Whether an input that is not optional needs the map."""
         return any(source.needs_map and not source.optional for source in self.inputs)
 
     @property
     def map(self) -> OccupancyMap | None:
-        """The map in use."""
+        """The occupancy map in use."""
         model = self._initializer.maps.model
-        return model.grid if model else None
+        return model.grid if isinstance(model, LidarModel) else None
+
+    @property
+    def cloud_map(self) -> "CloudModel | None":
+        """The point-cloud map in use."""
+        model = self._initializer.maps.model
+        return None if isinstance(model, LidarModel) else model
+
+    @property
+    def uses_imu(self) -> bool:
+        """Whether to feed `imu_topic` to `on_imu`."""
+        return self._imu is not None
+
+    @property
+    def awaits_imu(self) -> bool:
+        """Whether a cloud is queued only for the IMU to reach the end of its sweep."""
+        return self._queue.awaits_imu
 
     @property
     def status(self) -> Status:
@@ -378,7 +450,7 @@ class Pipeline:
 
     @property
     def awaits_transforms(self) -> bool:
-        """Whether a measurement is queued for TF or odometry."""
+        """Whether a measurement is queued for TF, odometry or the IMU."""
         return bool(self._queue.waiting)
 
     @property
@@ -402,7 +474,7 @@ class Pipeline:
 
     @property
     def calibration(self) -> dict[str, dict[str, float | None]]:
-        """What the motion has shown of each input's clock and mount, by the input's name."""
+        """What the motion has shown of each input's clock and mount, by its name, or "imu"."""
         return self._calibration.figures()
 
     @property
@@ -435,3 +507,11 @@ class Pipeline:
 
     def diagnostics(self) -> Diagnostics:
         return self._calibration.added_to(self._health.diagnostics(self.seed))
+
+
+def _describe(pose: Pose, space: PoseSpace) -> str:
+    """A given pose, for the log."""
+    text = "Setting the pose to ({:.3f}, {:.3f}, {:.3f})".format(*pose)
+    if len(pose) > PLANE.dof:
+        return text + ", with z {:.3f}, roll {:.3f} and pitch {:.3f}".format(*pose[PLANE.dof :])
+    return text if space is PLANE else f"{text}; the first cloud will show its height and tilt"

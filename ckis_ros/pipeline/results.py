@@ -11,6 +11,7 @@ from ckis_ros.localization.estimate import Posterior, Status
 from ckis_ros.numerics.arrays import Floats
 
 SECOND = 1_000_000_000  #: Stamps are whole nanoseconds, which doubles cannot hold.
+IMU = "imu"  #: The name of `imu_topic` among the inputs: in calibration, events and drops.
 
 
 def nanoseconds(stamp: Any) -> int:
@@ -41,9 +42,9 @@ class Sighting(NamedTuple):
 
 
 class OdometryOutput(NamedTuple):
-    """What a nav_msgs/Odometry holds besides the pose. Covariances are (3, 3), over x, y and yaw."""
+    """What a nav_msgs/Odometry holds besides the pose. All are in the order of a pose's axes."""
 
-    pose_covariance: Floats  #: The drift since the odometry frame began.
+    pose_covariance: Floats  #: The drift since the odometry frame began, along and about that frame's axes.
     velocity: Pose  #: In the base's frame.
     velocity_covariance: Floats
 

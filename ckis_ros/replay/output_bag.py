@@ -10,7 +10,7 @@ from ckis_ros.localization.estimate import Status
 from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.pipeline.results import SECOND, Result
 from ckis_ros.pipeline.wire import poses, status
-from ckis_ros.pipeline.wire.grids import occupancy_grid
+from ckis_ros.pipeline.wire.maps import occupancy_grid
 from ckis_ros.pipeline.wire.topics import topics_of
 from ckis_ros.replay.bags import codec
 from ckis_ros.replay.bags.writer import BagWriter

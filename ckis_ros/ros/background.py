@@ -6,10 +6,11 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
-from ckis_ros.localization.warm_up import warm_up_others, warm_up_search, warm_up_tracking
+from ckis_ros.geometry.space import PoseSpace
+from ckis_ros.localization.warm_up import warm_up_others
 from ckis_ros.numerics.compile_cache import filled_by
 from ckis_ros.pipeline.results import Input
-from ckis_ros.pipeline.startup.compiling import warm_up_compression
+from ckis_ros.pipeline.startup.compiling import LIDAR_CODE, warm_up_compression
 from ckis_ros.ros.compiler import compile_elsewhere
 
 WarmUp = Callable[[], None]
@@ -26,18 +27,19 @@ class Background(ThreadPoolExecutor):
         self._loader = ThreadPoolExecutor(1, "compiler")
         self._loading: dict[WarmUp, Future[None]] = {}
 
-    def load_for(self, inputs: Sequence[Input], has_map: bool = False) -> list[WarmUp]:
+    def load_for(self, inputs: Sequence[Input], space: PoseSpace, has_map: bool = False) -> list[WarmUp]:
         """Start on the code that these inputs need, and return what their first update has to wait for.
 
         A lidar that is optional needs none until there is a map. The search comes last.
         """
         lidar = any(source.needs_map and (has_map or not source.optional) for source in inputs)
         others = not all(source.needs_map for source in inputs)
-        for warm_up, wanted in ((warm_up_tracking, lidar), (warm_up_others, others), (warm_up_search, lidar)):
+        code = LIDAR_CODE[space]
+        for warm_up, wanted in ((code.tracking, lidar), (warm_up_others, others), (code.search, lidar)):
             if wanted and warm_up not in self._loading:
                 alongside = [] if self._loading else [warm_up_compression]
                 self._loading[warm_up] = self._loader.submit(_load, warm_up, *alongside)
-        return [warm_up_tracking] * lidar + [warm_up_others] * others
+        return [code.tracking] * lidar + [warm_up_others] * others
 
     def has_loaded(self, *warm_ups: WarmUp) -> bool:
         """Whether none of these is still to come. Raises whatever stopped one from loading."""
@@ -50,7 +52,8 @@ class Background(ThreadPoolExecutor):
         return self.has_loaded(*self._loading)
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        needed = [job for warm_up, job in self._loading.items() if warm_up is not warm_up_search]
+        searches = [code.search for code in LIDAR_CODE.values()]
+        needed = [job for warm_up, job in self._loading.items() if warm_up not in searches]
 
         def run() -> Any:
             wait(needed)

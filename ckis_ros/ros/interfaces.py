@@ -1,6 +1,8 @@
 """ROS types by name, and the QoS profiles that we use."""
 
 import importlib
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
@@ -15,6 +17,18 @@ def load(name: str) -> Any:
         return getattr(importlib.import_module(module.replace("/", ".")), attribute)
     except (ImportError, AttributeError, ValueError):
         raise InputError(f"the ROS type {name} is not installed") from None
+
+
+def first_installed(names: Sequence[str]) -> str:
+    """Of several names for one type. Raises InputError if none is installed."""
+    for name in names:
+        with suppress(InputError):
+            load(name)
+            return name
+    package = names[0].partition("/")[0]
+    raise InputError(
+        f"the ROS type {names[0]} is not installed: source the workspace that has the package {package}"
+    )
 
 
 def qos(depth: int, reliable: bool = True, latched: bool = False) -> QoSProfile:

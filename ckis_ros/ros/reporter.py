@@ -19,6 +19,8 @@ from ckis_ros.ros.interfaces import qos
 DIAGNOSTICS_PERIOD = 1.0
 LOG_PERIOD, REMINDER_PERIOD = 2.0, 30.0  #: The least seconds between reports of what is missing, and repeats.
 
+_SENSORS = {"PointCloud2": "cloud0", "CustomMsg": "livox0", "Imu": "imu_topic"}  # Each type's parameter.
+
 
 class Reporter:
     def __init__(
@@ -72,13 +74,27 @@ class Reporter:
         # Of two subscriptions to a topic, the later is the more lenient.
         for topic, subscription in {ours.topic_name: ours for ours in self._node.subscriptions}.items():
             wanted = subscription.msg_type.__name__
-            for other in self._node.get_publishers_info_by_topic(topic):
+            others = self._node.get_publishers_info_by_topic(topic)
+            if not others and wanted in _SENSORS:
+                found += self._alternatives(topic, wanted)
+            for other in others:
                 verdict, reason = qos_check_compatible(other.qos_profile, subscription.qos_profile)
                 if other.topic_type.rpartition("/")[2] != wanted:
                     found.append(f"{other.node_name} publishes {other.topic_type} on {topic}, not {wanted}")
                 elif verdict == QoSCompatibility.ERROR:
                     found.append(f"{other.node_name} publishes {topic} with incompatible QoS. {reason}")
         return found
+
+    def _alternatives(self, topic: str, wanted: str) -> list[str]:
+        """Drivers of 3-D lidars and IMUs agree on no topic, so name those that the user may have meant."""
+        ours = {one.topic_name for one in (*self._node.subscriptions, *self._node.publishers)}
+        named = [
+            f"{name} (for {_SENSORS[kind]})"
+            for name, types in self._node.get_topic_names_and_types()
+            for kind in (full.rpartition("/")[2] for full in types)
+            if kind in _SENSORS and (kind == "Imu") == (wanted == "Imu") and name not in ours
+        ]
+        return [f"Nothing publishes {topic}, but there is {', '.join(named[:8])}"] if named else []
 
 
 def _subject(diagnostics: Diagnostics) -> str:

@@ -51,7 +51,7 @@ class LocalizationServer:
         }
         self._background = Background()
         with suppress(InputError):  # Configuring reports it.
-            self._background.load_for(list_inputs(self.parameters))
+            self._background.load_for(list_inputs(self.parameters), self.parameters.space)
         self._services = Services(node)
         self._dispatcher = Dispatcher(node, self._services.called)
         self._faults = Faults(node)
@@ -69,7 +69,8 @@ class LocalizationServer:
     def spin_once(self) -> None:
         self._services.answer()
         session = self._session
-        self._dispatcher.spin_once(TICK, eager=session is not None and session.pipeline.awaits_transforms)
+        timeout = session.limit_wait_for_imu(TICK) if session else TICK
+        self._dispatcher.spin_once(timeout, eager=session is not None and session.pipeline.awaits_transforms)
         if time.monotonic() - self._ticked >= 0.9 * TICK:
             self._ticked = time.monotonic()
             self._tick()
@@ -168,8 +169,15 @@ class LocalizationServer:
         carry_on = self._has_run and (running or not parameters.always_reset_initial_pose)
         if carry_on:
             parameters = parameters.updated({"set_initial_pose": False})
+        same_map = self._session and self._session.map_file == parameters.map_file
         session = Session(
-            self._node, self._dispatcher, self._background, self._faults, parameters, self._on_result
+            self._node,
+            self._dispatcher,
+            self._background,
+            self._faults,
+            parameters,
+            self._on_result,
+            self._session if same_map else None,
         )
         self._log.info(f"The random seed is {session.pipeline.seed}")
         if carry_on and self._remembered:

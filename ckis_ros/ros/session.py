@@ -14,25 +14,32 @@ from std_srvs.srv import Empty
 
 from ckis_ros.errors import InputError
 from ckis_ros.files.maps import read_map
+from ckis_ros.geometry.space import PLANE, SPACE
+from ckis_ros.pipeline.channels.channel import list_inputs
+from ckis_ros.pipeline.inputs.registry import KINDS
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.pipeline.results import Input, Result
+from ckis_ros.pipeline.startup.maps import check_cloud_file
 from ckis_ros.pipeline.tf.buffer import Transform
 from ckis_ros.pipeline.wire.decode import as_message
-from ckis_ros.pipeline.wire.grids import occupancy_grid
+from ckis_ros.pipeline.wire.maps import CLOUD_POINTS, CLOUD_TOPIC, occupancy_grid, point_cloud
 from ckis_ros.ros.background import Background
 from ckis_ros.ros.decoding import UNDECODABLE, decode_transforms, decoder
 from ckis_ros.ros.dispatcher import Dispatcher
 from ckis_ros.ros.faults import Faults
-from ckis_ros.ros.interfaces import load, qos
+from ckis_ros.ros.interfaces import first_installed, load, qos
 
 MAP, TF = "nav_msgs/msg/OccupancyGrid", "tf2_msgs/msg/TFMessage"
 POSE, ODOMETRY = "geometry_msgs/msg/PoseWithCovarianceStamped", "nav_msgs/msg/Odometry"
+CLOUD, IMU = "sensor_msgs/msg/PointCloud2", "sensor_msgs/msg/Imu"
 
-#: TF and odometry queue up until a measurement comes, or the node's next tick: enough for 2 kHz.
+#: TF, odometry and the IMU queue up until a measurement comes, or the node's next tick: enough for 2 kHz.
 MOTION_DEPTH = 500
 #: Scans and clouds are large and soon stale; other measurements come in bursts.
 BULKY_DEPTH, SMALL_DEPTH = 10, 50
+
+IMU_PATIENCE = 0.02  #: Seconds that a cloud may wait for the IMU to reach the end of its sweep.
 
 #: Without /clock, seconds count from here: after any ROS time, so that no silence spans a switch to it.
 _NO_CLOCK = 2.0**32
@@ -52,30 +59,45 @@ class Session:
         faults: Faults,
         parameters: Parameters,
         on_result: Callable[[Result], None],
+        previous: "Session | None" = None,
     ) -> None:
-        """Raises InputError, and leaves no trace on the node: that takes `connect`."""
+        """Raises InputError, and leaves no trace on the node: that takes `connect`.
+
+        `previous` has the same `map_file`. If that is a cloud, it is not read and prepared again.
+        """
         self.active = False
+        self.map_file: str = parameters.map_file
         self._node, self._dispatcher, self._background = node, dispatcher, background
         self._faults, self._on_result = faults, on_result
         self._log = node.get_logger()
-        # Read here, not in the background, so that a bad file fails the transition.
-        self._grid = read_map(parameters.map_file, self._log.warning) if parameters.map_file else None
-        self.pipeline = Pipeline(
-            parameters.updated({"map_file": ""}),
-            background=background,
-            log=self._log,
-            namespace=node.get_namespace(),
-        )
-        # Then no update is made until a map has been prepared, which waits for the compiled code.
-        self._map_waits = parameters.use_odometry and all(source.needs_map for source in self.pipeline.inputs)
-        self._needed = background.load_for(self.pipeline.inputs)
-        for source in self.pipeline.inputs:
-            load(source.message_type)
+        inputs = list_inputs(parameters)
+        self._types = {
+            source.name: first_installed((source.message_type, *KINDS[source.kind].other_types))
+            for source in inputs
+        }
+        for source in inputs:
             self._check_topic(source.name, source.topic)
         self._check_topic("map_topic", parameters.map_topic)
         self._check_topic("initial_pose_topic", parameters.initial_pose_topic)
-        if parameters.odom_topic:
-            self._check_topic("odom_topic", parameters.odom_topic)
+        for name in ("odom_topic", "imu_topic"):
+            if parameters[name]:
+                self._check_topic(name, parameters[name])
+        # A grid is read here, so that a bad file fails the transition. A cloud takes too long for that.
+        self._grid = None
+        if parameters.space is SPACE:
+            check_cloud_file(self.map_file)
+        elif self.map_file:
+            self._grid = read_map(self.map_file, self._log.warning)
+        self._needed = background.load_for(inputs, parameters.space)
+        self.pipeline: Pipeline = Pipeline(
+            parameters.updated({"map_file": ""}) if self._grid else parameters,
+            background=background,
+            log=self._log,
+            namespace=node.get_namespace(),
+            map_from=previous.pipeline if previous and parameters.space is SPACE else None,
+        )
+        # Then no update is made until a map has been prepared, which waits for the compiled code.
+        self._map_waits = parameters.use_odometry and all(source.needs_map for source in inputs)
         links = [(parameters.global_frame_id, parameters.odom_frame_id)]
         if not parameters.use_odometry:
             links.append((parameters.odom_frame_id, parameters.base_frame_id))
@@ -92,6 +114,8 @@ class Session:
         self._was_given_a_pose = False  # While inactive. One in the parameters holds at activation.
         self._undo: list[Callable[[], Any]] = []
         self._saved = time.monotonic()
+        self._shows_cloud = False
+        self._imu_deadline: float | None = None
 
     def _check_topic(self, parameter: str, topic: str) -> None:
         try:
@@ -110,13 +134,14 @@ class Session:
         if parameters.odom_topic:
             profile = qos(MOTION_DEPTH, reliable=False)
             self._subscribe(ODOMETRY, parameters.odom_topic, pipeline.on_odometry, profile, lazy=True)
+        if pipeline.uses_imu:
+            self._subscribe(IMU, parameters.imu_topic, pipeline.on_imu, qos(MOTION_DEPTH, False), lazy=True)
         if self._grid:
-            self._background.load_for(self.pipeline.inputs, has_map=True)
+            self._background.load_for(pipeline.inputs, PLANE, has_map=True)
             pipeline.set_map(self._grid)
-            publisher = self._node.create_publisher(load(MAP), parameters.map_topic, qos(1, latched=True))
-            publisher.publish(occupancy_grid(self._dispatcher.now(), parameters.global_frame_id, self._grid))
-            self._undo.append(partial(self._node.destroy_publisher, publisher))
-        else:
+            data = occupancy_grid(self._dispatcher.now(), parameters.global_frame_id, self._grid)
+            self._latch(MAP, parameters.map_topic, data)
+        elif pipeline.space is PLANE:
             self._subscribe(MAP, parameters.map_topic, self._on_map, qos(1, latched=True))
         # A reliable subscription loses no click over Wi-Fi, but AMCL also hears best-effort publishers.
         seen: deque[tuple[int, bytes]] = deque(maxlen=20)
@@ -130,7 +155,7 @@ class Session:
                 pipeline.count_drop, "overload", f"a message on {source.topic}", "a newer one is waiting"
             )
             self._subscribe(
-                source.message_type,
+                self._types[source.name],
                 source.topic,
                 partial(self._on_measurement, source),
                 profile,
@@ -146,6 +171,11 @@ class Session:
         else:
             self._serve(service_type, "set_initial_pose", lambda request: self._on_initial_pose(request.pose))
 
+    def _latch(self, type_name: str, topic: str, data: bytes) -> None:
+        publisher = self._node.create_publisher(load(type_name), topic, qos(1, latched=True))
+        publisher.publish(data)
+        self._undo.append(partial(self._node.destroy_publisher, publisher))
+
     def disconnect(self) -> None:
         self.active = False
         while self._undo:
@@ -157,11 +187,37 @@ class Session:
         simulated = self._node.get_clock().ros_time_is_active and self._dispatcher.now() * 1e-9
         try:
             self.pipeline.tick(simulated or _NO_CLOCK + now)
+            if not self._shows_cloud and (model := self.pipeline.cloud_map):
+                self._shows_cloud, frame = True, self.pipeline.parameters.global_frame_id
+                data = point_cloud(self._dispatcher.now(), frame, model.thinned(CLOUD_POINTS))
+                self._latch(CLOUD, CLOUD_TOPIC, data)
             if self.active and (now - self._saved) * self.pipeline.parameters.save_pose_rate >= 1:
                 self._saved = now
                 self.pipeline.save()
         except Exception as error:
             self._faults.internal_error(error, "preparing a map or saving the pose")
+
+    def limit_wait_for_imu(self, timeout: float) -> float:
+        """Call before each wait for messages. Returns its `timeout`, shortened if a cloud awaits the IMU."""
+        if not self.pipeline.awaits_imu:
+            self._imu_deadline = None
+            return timeout
+        now = time.monotonic()
+        if self._imu_deadline is None:
+            self._imu_deadline = now + IMU_PATIENCE
+        if now < self._imu_deadline:
+            return min(timeout, self._imu_deadline - now)
+        self._imu_deadline = None
+        try:
+            self._pass_on(self.pipeline.stop_waiting_for_imu())
+        except Exception as error:
+            self._faults.internal_error(error, "handling a cloud without the IMU's last samples")
+        return timeout
+
+    def _pass_on(self, results: Iterable[Result] | None) -> None:
+        for result in results or ():
+            if result.fresh and self.active:
+                self._on_result(result)
 
     def coast(self) -> Transform | None:
         """As `Pipeline.coast`."""
@@ -196,7 +252,7 @@ class Session:
                     yield from self._on_measurement(source, message) or ()
 
     def _on_map(self, message: Any) -> None:
-        self._background.load_for(self.pipeline.inputs, has_map=True)
+        self._background.load_for(self.pipeline.inputs, PLANE, has_map=True)
         self.pipeline.on_map(message)
 
     def _on_measurement(self, source: Input, message: Any) -> list[Result] | None:
@@ -235,9 +291,7 @@ class Session:
                 except UNDECODABLE as error:
                     self.pipeline.count_drop("malformed", what, f"it cannot be decoded ({error!r})")
                     return
-                for result in handle(message) or ():
-                    if result.fresh and self.active:
-                        self._on_result(result)
+                self._pass_on(handle(message))
             except Exception as error:  # One message must not stop the robot.
                 self._faults.internal_error(error, f"handling {what}")
 

@@ -3,7 +3,7 @@
 from collections import deque
 
 from ckis_ros.errors import InputError
-from ckis_ros.geometry.space import PLANE
+from ckis_ros.geometry.space import SPACE, PoseSpace
 from ckis_ros.localization.filter.layout import StateLayout
 from ckis_ros.localization.motion.calibration import ODOMETRY
 from ckis_ros.localization.settings import Extra
@@ -29,6 +29,10 @@ def _adapter_class(name: str, kind: str, parameters: Parameters) -> type[Adapter
 def list_inputs(parameters: Parameters) -> tuple[Input, ...]:
     """The topics of measurements that these parameters ask for. Raises InputError if there are none."""
     topics = parameters.input_topics()
+    if parameters.space is SPACE and not any(KINDS[given.kind].needs_map for given in topics):
+        raise InputError(
+            "map_file is a point cloud, so a 3-D lidar is needed: set cloud0 or livox0 to its topic"
+        )
     if not topics:
         raise InputError("there is no input: set scan_topic, or one of " + ", ".join(f"{k}0" for k in KINDS))
     others = [given.kind for given in topics if given.kind != "scan"]
@@ -59,7 +63,7 @@ class Channel:
         self.heard = False  #: Whether any message has come.
         self.lack = ""  #: What its last message lacked, in words that follow "waiting for".
         self.used: int | None = None  #: The stamp of its newest usable measurement.
-        self.repeats = RepeatDetector()
+        self.repeats = RepeatDetector(parameters.space)
         self._drops = drops
         self._arrived = 0  # When it last showed life, by the clock: a sensor that lags is not silent.
         self._last_source = ""  # Which of its sensors did so.
@@ -117,10 +121,10 @@ class Channel:
         self.repeats.clear()
 
 
-def share_extras(channels: list[Channel], use_odometry: bool) -> tuple[Extra, ...]:
+def share_extras(channels: list[Channel], space: PoseSpace, use_odometry: bool) -> tuple[Extra, ...]:
     """The state's dimensions beyond the pose. Tells each adapter its columns."""
     extras = {extra.name: extra for channel in channels for extra in channel.adapter.extras}
-    layout = StateLayout(PLANE, tuple(extras.values()))
+    layout = StateLayout(space, tuple(extras.values()))
     for channel in channels:
         channel.adapter.columns = layout.columns(channel.adapter.extras)
     calibrates = use_odometry and not all(channel.input.needs_map for channel in channels)

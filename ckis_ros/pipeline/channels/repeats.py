@@ -10,6 +10,7 @@ import numpy as np
 
 from ckis_ros.geometry import rigid
 from ckis_ros.geometry.rigid import Rigid
+from ckis_ros.geometry.space import PoseSpace
 from ckis_ros.numerics.arrays import Array
 from ckis_ros.pipeline.inputs.adapter import Move
 from ckis_ros.pipeline.results import SECOND
@@ -72,7 +73,8 @@ class _Values:
 class RepeatDetector:
     """Remembers the latest values of each sensor on one topic, and judges a repeat by odometry."""
 
-    def __init__(self) -> None:
+    def __init__(self, space: PoseSpace) -> None:
+        self._space = space
         self._latest: dict[Hashable, _Values] = {}
 
     def remember(
@@ -103,7 +105,7 @@ class RepeatDetector:
             return Reading.FROZEN
         # The map→odom of that time, so that a repeat can't pull the pose by which it is judged.
         frame = first.map_to_odom or rigid.IDENTITY
-        start, end = (rigid.planar(rigid.multiply(frame, pose)) for pose in (first.odom, odom))
+        start, end = (self._space.from_rigid(rigid.multiply(frame, pose)) for pose in (first.odom, odom))
         change = expected_change(Move(start, end, on_map=first.map_to_odom is not None))
         if change <= NEGLIGIBLE:
             first.outdated_since = None
@@ -134,5 +136,4 @@ class RepeatDetector:
 
 
 def _is_near(a: Rigid, b: Rigid, tolerance: float = _AT_REST) -> bool:
-    """For level poses."""
-    return math.hypot(a[0] - b[0], a[1] - b[1], 2 * (a[5] * b[6] - a[6] * b[5])) < tolerance
+    return math.hypot(a[0] - b[0], a[1] - b[1], a[2] - b[2], rigid.angle_between(a, b)) < tolerance

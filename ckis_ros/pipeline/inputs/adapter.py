@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from ckis_ros.geometry.se2 import Pose, compose, wrap
+from ckis_ros.geometry import rigid
+from ckis_ros.geometry.se2 import Pose, wrap
+from ckis_ros.geometry.space import position, space_of
 from ckis_ros.localization.settings import Extra
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.results import SECOND, Sighting
@@ -31,10 +33,13 @@ class Context(Protocol):
         """Whether TF connects a frame to the base, for sensors whose mount is optional."""
 
     def motion(self, seconds: float) -> Pose:
-        """How the base moves in so many seconds from the stamp."""
+        """How the base moves in so many seconds from the stamp. In a point-cloud map that has six axes."""
 
     def path(self) -> Callable[[float], Pose]:
         """`motion` as a function that may be kept for some seconds."""
+
+    def imu(self, lidar_frame: str, sweep_end: float) -> Any:
+        """The `ImuSamples` for a sweep that ends so many seconds after the stamp, or None."""
 
     def warn(self, message: str) -> None:
         """Log a warning, once for each text."""
@@ -52,18 +57,24 @@ class Move(NamedTuple):
 
     @property
     def turn(self) -> float:
-        """Radians, either way."""
+        """Radians of heading, either way."""
         return abs(wrap(self.end[2] - self.start[2]))
+
+    @property
+    def rotation(self) -> float:
+        """Radians about any axis. On an occupancy map this is `turn`."""
+        return rigid.angle_between(*map(space_of(self.start).to_rigid, (self.start, self.end)))
 
     def of(self, mount: Floats) -> "Move":
         """The same move, as a sensor with this mount (4, 4) makes it."""
-        offset = mount.item(0, 3), mount.item(1, 3), 0.0
-        return Move(compose(self.start, offset), compose(self.end, offset), self.on_map)
+        space = space_of(self.start)
+        offset = (mount.item(0, 3), mount.item(1, 3), 0.0, mount.item(2, 3), 0.0, 0.0)[: space.dof]
+        return Move(space.compose(self.start, offset), space.compose(self.end, offset), self.on_map)
 
     @property
     def distance(self) -> float:
         """Metres, in a straight line."""
-        return math.dist(self.start[:2], self.end[:2])
+        return math.dist(position(self.start), position(self.end))
 
 
 class Adapter:
@@ -73,14 +84,18 @@ class Adapter:
     """
 
     message_type: ClassVar[str] = ""  #: Such as "sensor_msgs/msg/LaserScan".
+    other_types: ClassVar[tuple[str, ...]] = ()  #: The same message, as other packages name it.
     description: ClassVar[str] = ""  #: For the parameter table.
     options: ClassVar[tuple[Spec, ...]] = ()  #: An option "frame" is the parameter `range0_frame`.
-    needs_map: ClassVar[bool] = False  #: Whether its measurements need the occupancy map.
+    needs_map: ClassVar[bool] = False  #: Whether its measurements need the map.
     queue_size: ClassVar[int] = 50  #: How many messages may wait for odometry or a mount.
 
     extras: tuple[Extra, ...] = ()  #: State dimensions that it needs. Inputs share those of the same name.
     columns: tuple[int, ...] = ()  #: The state's column for each of `extras`; set by the pipeline.
     tf_detections: Collection[str] = ()  #: Child frames on /tf that are its measurements, not mounts.
+    sweep_end: float = (
+        0.0  #: Seconds from the last message's stamp to its last point, which the IMU should reach.
+    )
     sightings: Sequence[Sighting] = ()  #: The known points in what `convert` last returned, for display.
 
     def __init__(self, name: str, parameters: ParameterValues) -> None:
@@ -126,7 +141,7 @@ class Adapter:
 
         1 is the most that a working sensor might miss: by default 0.25 m, or 0.125 rad.
         """
-        return move.distance / 0.25 + move.turn / 0.125
+        return move.distance / 0.25 + move.rotation / 0.125
 
     def warm_up(self) -> None:
         """Compile what `convert` needs. If `needs_map`, this is called while a map is being prepared."""

@@ -5,8 +5,8 @@ from time import thread_time_ns
 from typing import Any, NamedTuple
 
 from ckis_ros.errors import InputError
-from ckis_ros.geometry import rigid
 from ckis_ros.geometry.rigid import Rigid
+from ckis_ros.geometry.space import space_of
 from ckis_ros.pipeline.channels.channel import Channel
 from ckis_ros.pipeline.channels.context import MissingMountError, RobotContext
 from ckis_ros.pipeline.channels.repeats import Reading
@@ -129,7 +129,7 @@ class MeasurementProcessor:
             fresh,
             self._clock.epoch,
             (thread_time_ns() - began) / 1000,
-            rigid.from_planar(estimate.motion),
+            space_of(estimate.motion).to_rigid(estimate.motion),
             () if measurement is None else channel.adapter.sightings,
             estimate.confidence,
             own_output,

@@ -2,9 +2,10 @@
 
 from bisect import insort
 from collections import deque
+from collections.abc import Iterable
 from itertools import count
 from time import thread_time_ns
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ckis_ros.errors import InputError
 from ckis_ros.pipeline.channels.channel import Channel
@@ -16,6 +17,9 @@ from ckis_ros.pipeline.results import SECOND
 from ckis_ros.pipeline.tf.history import HOLD
 from ckis_ros.pipeline.tf.odometry import Odometry
 
+if TYPE_CHECKING:
+    from ckis_ros.pipeline.tf.imu import ImuBuffer
+
 #: A full queue still takes messages that span less than this, for fast sensors and shared topics.
 MIN_WAIT = 9 * SECOND // 10
 
@@ -24,6 +28,9 @@ _DUPLICATE = "it repeats an earlier message's stamp and frame"
 
 class MeasurementQueue:
     """Passes measurements to the processor once odometry and TF cover them, and drops the untimely.
+
+    A cloud also waits for an IMU that is keeping up to reach the end of its sweep, but only until the lidar's
+    next cloud or `stop_waiting_for_imu`.
 
     If the processor raises, the message in hand is gone and the rest still wait.
     """
@@ -36,12 +43,16 @@ class MeasurementQueue:
         clock: Clock,
         drops: DropLog,
         max_wait: int,
+        imu: "ImuBuffer | None" = None,
     ) -> None:
         self.waiting: list[Entry] = []  #: By stamp.
         self._processor, self._history, self._odometry = processor, history, odometry
         self._clock, self._drops, self._max_wait = clock, drops, max_wait
         self._too_old: deque[Entry] = deque(maxlen=50)  # Dropped, unless the clock proves to have jumped.
         self._arrivals = count()
+        self.awaits_imu = False  #: Whether a cloud in `waiting` lacks only the IMU's samples.
+        self._imu = imu
+        self._impatient = -1  # Arrivals before this wait for no IMU.
 
     def add(self, channel: Channel, message: Any) -> None:
         """Take a message as its topic has it."""
@@ -62,7 +73,7 @@ class MeasurementQueue:
             channel.heard = True
             channel.reject(error)
         for entry in entries:
-            if self.waiting:
+            if self.waiting or (self._imu and self._imu_is_coming(entry, ())):
                 self._enqueue(entry)
             elif not self._try(entry, 0, began):
                 self.waiting.append(entry)
@@ -88,13 +99,16 @@ class MeasurementQueue:
 
     def release(self, final: bool = False) -> None:
         """Process the waiting messages that can be. If `final`, nothing more will come."""
-        newest = self._odometry.newest()
+        newest, self.awaits_imu = self._odometry.newest(), False
         if not final and newest is not None and self.waiting and self.waiting[0].stamp > newest:
             return
         unseen, self.waiting = deque(self.waiting), []
         passed: dict[Channel, int] = {}  # The latest arrival that went through.
         try:
             while unseen and (final or newest is None or unseen[0].stamp <= newest):
+                if self._imu and not final and self._imu_is_coming(unseen[0], unseen):
+                    self.awaits_imu = True
+                    break
                 entry = unseen.popleft()
                 if self._try(entry, HOLD if final else 0, thread_time_ns()):
                     passed[entry.channel] = max(entry.arrival, passed.get(entry.channel, -1))
@@ -109,6 +123,22 @@ class MeasurementQueue:
                 if entry.stamp > newest + CLOCK_JUMP and entry.arrival < passed.get(entry.channel, -1):
                     self.waiting.remove(entry)
                     entry.channel.drop("wild_stamp", "its stamp is far ahead of the others")
+
+    def _imu_is_coming(self, entry: Entry, others: Iterable[Entry]) -> bool:
+        channel = entry.channel
+        return bool(
+            self._imu
+            and channel.input.needs_map
+            and entry.arrival > self._impatient
+            and self._imu.is_coming(entry.stamp, channel.adapter.sweep_end)
+            and not any(
+                other.identity == entry.identity and other.arrival > entry.arrival for other in others
+            )
+        )
+
+    def stop_waiting_for_imu(self) -> None:
+        self._impatient = next(self._arrivals)
+        self.release()
 
     def _try(self, entry: Entry, stretch: int, began: int) -> bool:
         """Process or drop a message. False if it has to wait."""

@@ -39,7 +39,7 @@ class _Step(NamedTuple):
 class RewindBuffer:
     """Keeps a snapshot from before each recent update, and redoes the updates after a late measurement.
 
-    Odometry is 3-D up to here. This class alone hands it to the Localizer, and flattens it to do so.
+    Odometry is 3-D up to here. This class alone hands it to the Localizer, and in the plane flattens it.
     """
 
     def __init__(self, localizer: Localizer, window: float, waypoints: OdometryWaypoints | None) -> None:

@@ -56,9 +56,13 @@ GROUPS: dict[str, tuple[Spec, ...]] = {
              "odom→base and the topic `odom`.", restart=True),
         Spec("odom_topic", "", "Take odometry from this nav_msgs/Odometry topic instead of TF.",
              restart=True),
+        Spec("imu_topic", "", "A sensor_msgs/Imu topic, which helps to follow fast motion in a point-cloud "
+             "map.", restart=True),
         Spec("initial_pose_topic", "initialpose", "Where initial poses come from.", restart=True),
-        Spec("map_topic", "map", "Where the occupancy map comes from.", restart=True),
-        Spec("map_file", "", "Read this map YAML directly, without a map server.", restart=True),
+        Spec("map_topic", "map", "Where the occupancy map comes from. Unused in a point-cloud map.",
+             restart=True),
+        Spec("map_file", "", "Read this map YAML directly, without a map server. With a `.pcd`, `.ply` or "
+             "`.las` point cloud, poses have six degrees of freedom.", restart=True),
         Spec("first_map_only", False, "Ignore every map after the first."),
         Spec("landmark_map", "", "CSV of `name,x,y[,z]` for anchors and landmarks.", restart=True),
         Spec("datum", (), "`[latitude, longitude, altitude]` of the map's origin, in degrees and metres.",
@@ -82,8 +86,13 @@ GROUPS: dict[str, tuple[Spec, ...]] = {
              restart=True),
         Spec("initial_pose.x", 0.0, "Metres.", -1e8, 1e8, restart=True),
         Spec("initial_pose.y", 0.0, "Metres.", -1e8, 1e8, restart=True),
-        Spec("initial_pose.z", 0.0, "Unused, as in AMCL: poses are planar.", restart=True),
         Spec("initial_pose.yaw", 0.0, "Radians.", restart=True),
+        Spec("initial_pose.z", 0.0, "Metres. Unused on an occupancy map, as are roll and pitch.",
+             restart=True),
+        Spec("initial_pose.roll", 0.0, "Radians about the fixed x axis.", restart=True),
+        Spec("initial_pose.pitch", 0.0, "Radians about the fixed y axis.", restart=True),
+        Spec("initial_pose.is_3d", False, "Take z, roll and pitch as given even if all three are 0. "
+             "Otherwise three zeros mean that they are to be found.", restart=True),
         *(Spec(f"initial_pose.covariance_{axis}", 0.0, f"The variance of {axis}. 0 for {usual}.",
                minimum=0, restart=True)
           for axis, usual in (("x", "0.0625"), ("y", "0.0625"), ("yaw", "0.0225"))),
@@ -155,7 +164,7 @@ BELUGA_HINTS = {
     "autostart_delay": "autostart_node starts at once",
     "bond_timeout": "set it on the lifecycle manager",
     "debug": "posterior_markers and /diagnostics are always published",
-    "map_path": "map_file reads a map YAML, and Beluga's NDT maps cannot be used",
+    "map_path": "map_file reads a map YAML or a point cloud, and Beluga's NDT maps cannot be used",
     "point_cloud_topic": "use cloud0",
 }
 

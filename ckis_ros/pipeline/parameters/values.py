@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ckis_ros.errors import InputError
+from ckis_ros.files.clouds import is_cloud
 from ckis_ros.files.documents import parse_yaml
 from ckis_ros.files.params import read_params
+from ckis_ros.geometry.se2 import Pose
+from ckis_ros.geometry.space import PLANE, SPACE, PoseSpace
 from ckis_ros.localization.settings import Extra, Settings
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.inputs.registry import KINDS
@@ -21,6 +24,8 @@ from ckis_ros.pipeline.spec import ParameterValues, Spec
 _NUMBERED = re.compile(r"([a-z]+)(0|[1-9]\d{0,2})(?:_(\w+))?")
 _ROS_OWN = re.compile(r"use_sim_time|start_type_description_service|qos_overrides\..*|/?bond_disable.*")
 _USERS_OWN = re.compile(r"sensor\d+_\w+")  # Checked by the user's adapter, once that is loaded.
+
+DEFAULT_CLOUD_TOPIC = "points"  #: `cloud0` in a point-cloud map, if no 3-D lidar is named.
 
 
 class InputTopic(NamedTuple):
@@ -94,6 +99,8 @@ class Parameters(ParameterValues):
         self._values["scan_topic"] = self._values["scan0"] = self._values.get("scan0", self["scan_topic"])
         if not self["use_odometry"]:
             self._values["odom_topic"] = ""
+        #: SPACE in a point-cloud map, and otherwise PLANE.
+        self.space: PoseSpace = SPACE if is_cloud(self["map_file"]) else PLANE
         frames = ("global_frame_id", "odom_frame_id", "base_frame_id")
         for name in frames:
             self._values[name] = self[name].lstrip("/")
@@ -130,7 +137,16 @@ class Parameters(ParameterValues):
         return len(self._values)
 
     def input_topics(self) -> list[InputTopic]:
-        """The configured inputs, by kind and then by number."""
+        """The inputs in use, by kind and then by number. A point-cloud map has no use for a LaserScan."""
+        topics = self._named_topics()
+        if self.space is PLANE:
+            return topics
+        topics = [given for given in topics if given.kind != "scan"]
+        if "cloud0" in self or any(KINDS[given.kind].needs_map for given in topics):
+            return topics
+        return [InputTopic("cloud0", "cloud", DEFAULT_CLOUD_TOPIC), *topics]
+
+    def _named_topics(self) -> list[InputTopic]:
         matches = (match for name in self if (match := _NUMBERED.fullmatch(name)) and match[3] is None)
         inputs = sorted((list(KINDS).index(m[1]), int(m[2]), m[0], m[1]) for m in matches if m[1] in KINDS)
         return [InputTopic(name, kind, self[name]) for _, _, name, kind in inputs if self[name]]
@@ -151,6 +167,7 @@ class Parameters(ParameterValues):
                 found.append(f"Ignoring {name}, because {match[1] + match[2]} names no topic")
         if self.given.get("odom_topic") and not self.use_odometry:
             found.append("Ignoring odom_topic, because use_odometry is false")
+        found += self._unused_in_space() if self.space is SPACE else self._unused_in_plane()
         if not re.search("diff|omni", self.robot_model_type.lower()):
             found.append(
                 f"Motion plug-in {self.robot_model_type} cannot be loaded: using the differential model"
@@ -163,10 +180,29 @@ class Parameters(ParameterValues):
             )
         return found
 
+    def _unused_in_plane(self) -> list[str]:
+        return ["Ignoring imu_topic: an IMU is used only in a point-cloud map"] if self.imu_topic else []
+
+    def _unused_in_space(self) -> list[str]:
+        found = [
+            f"Ignoring {name} ({topic}): a LaserScan cannot be matched in a point-cloud map. Name a 3-D "
+            "lidar with cloud0, or use the occupancy map that `ckis grid` makes"
+            for name, kind, topic in self._named_topics()
+            if kind == "scan" and (name, topic.lstrip("/")) != ("scan0", TABLE["scan_topic"].default)
+        ]
+        bands = (name for name in self if re.fullmatch(r"(cloud|livox)\d+_m(in|ax)_height", name))
+        return found + [f"Ignoring {name}: in a point-cloud map every height is used" for name in bands]
+
+    def initial_pose(self) -> Pose:
+        """x, y and yaw; and z, roll and pitch if those are given. AMCL's params files all say `z: 0.0`."""
+        pose = tuple(self[f"initial_pose.{axis}"] for axis in self.space.axes)
+        return pose if self["initial_pose.is_3d"] or any(pose[PLANE.dof :]) else pose[: PLANE.dof]
+
     def initial_covariance(self) -> Floats:
-        """(3, 3), of `initial_pose`. A variance of 0 is unstated."""
+        """Of `initial_pose`. A variance of 0 is unstated."""
         names = ("x", "xy", "xyaw"), ("xy", "y", "yyaw"), ("xyaw", "yyaw", "yaw")
-        return np.array([[self[f"initial_pose.covariance_{name}"] for name in row] for row in names])
+        planar = np.array([[self[f"initial_pose.covariance_{name}"] for name in row] for row in names])
+        return np.pad(planar, (0, len(self.initial_pose()) - PLANE.dof))
 
     def settings(self, extras: tuple[Extra, ...] = ()) -> Settings:
         """The Localizer's share."""
@@ -179,4 +215,5 @@ class Parameters(ParameterValues):
             auto_relocalize=self.auto_relocalize,
             search_region=self.search_region,
             extras=extras,
+            space=self.space,
         )

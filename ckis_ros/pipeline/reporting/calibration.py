@@ -1,19 +1,22 @@
-"""What the motion has shown of each lidar, as figures and as advice."""
+"""What the motion has shown of each lidar and of the IMU, as figures and as advice."""
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ckis_ros.geometry import rigid
+from ckis_ros.geometry import rigid, se3
 from ckis_ros.localization.calibration.hand_eye import Estimated
 from ckis_ros.localization.calibration.lidars import LidarCalibration
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.reporting.drops import DropLog
-from ckis_ros.pipeline.results import Diagnostics, Level, Miscalibration
+from ckis_ros.pipeline.results import IMU, Diagnostics, Level, Miscalibration
 from ckis_ros.pipeline.startup.initializer import Initializer
 from ckis_ros.pipeline.tf.buffer import TransformBuffer
+
+if TYPE_CHECKING:
+    from ckis_ros.pipeline.reporting.imu_watch import ImuWatch
 
 #: An error is worth mending if it exceeds these by two standard deviations.
 MOUNT_DEGREES, MOUNT_METRES, SCALE_SHARE, OFFSET_SECONDS = 0.75, 0.035, 0.05, 0.05
@@ -37,7 +40,10 @@ class _Lidar(NamedTuple):
 class CalibrationReport:
     """Reads the Localizer's calibration for the user."""
 
-    def __init__(self, initializer: Initializer, transforms: TransformBuffer, drops: DropLog) -> None:
+    def __init__(
+        self, initializer: Initializer, transforms: TransformBuffer, drops: DropLog, imu: "ImuWatch | None"
+    ) -> None:
+        self._imu = imu
         self._initializer, self._transforms, self._log = initializer, transforms, drops.log
         self._logged: set[tuple[str, str]] = set()
 
@@ -65,6 +71,8 @@ class CalibrationReport:
                 ("odometry_turn_scale", lidar.turn_scale),
             ):
                 values[key], values[f"{key}_sigma"] = found or (None, None)
+        if self._imu:
+            figures[IMU] = self._imu.figures()
         return figures
 
     def miscalibrations(self) -> list[Miscalibration]:
@@ -76,7 +84,7 @@ class CalibrationReport:
                 found.append(_bad_clock(lidar.name, offset))
             if scale := _exceeds(lidar.scale, SCALE_SHARE, 1.0):
                 found.append(_bad_scale(lidar.name, scale))
-        return found
+        return found + (self._imu.miscalibrations() if self._imu else [])
 
     def log_new(self) -> None:
         """Warn of each miscalibration once."""
@@ -86,7 +94,7 @@ class CalibrationReport:
                 self._log.warning(f"{one.problem} {one.remedy}")
 
     def added_to(self, diagnostics: Diagnostics) -> Diagnostics:
-        """With the figures that are known. A wrong mount biases every pose, so it is a warning too."""
+        """With the figures that are known. A wrong mount, or any fault of an IMU, is a warning too."""
         level, message, values = diagnostics.level, diagnostics.message, dict(diagnostics.values)
         for name, figures in self.figures().items():
             values.update(
@@ -94,7 +102,7 @@ class CalibrationReport:
             )
         for one in self.miscalibrations():
             values[f"{one.input}_{one.kind}_advice"] = f"{one.problem} {one.remedy}"
-            if one.kind == "mount":
+            if one.kind == "mount" or one.input == IMU:
                 level, message = max(level, Level.WARN), f"{message}; {one.problem.rstrip('.')}"
         return Diagnostics(level, message, values)
 
@@ -111,21 +119,26 @@ class CalibrationReport:
         return Miscalibration(lidar.name, "mount", problem, remedy or "Correct its transform by that much.")
 
     def _corrected(self, lidar: _Lidar, yaw_error: float, x_error: float) -> str:
-        """The transform from the lidar's parent, in words to paste. Empty unless that transform is fixed."""
-        transforms, frame, mount = self._transforms, lidar.frame, lidar.mount
-        parent = transforms.parent(frame)
-        given = transforms.lookup(parent, frame, 0) if parent and transforms.is_fixed(parent, frame) else None
-        if given is None or mount is None:
+        if (mount := lidar.mount) is None:
             return ""
         true_mount = rigid.matrix(rigid.from_planar((0.0, 0.0, -yaw_error))) @ mount
         true_mount[:3, 3] = mount[:3, 3] - (x_error, 0.0, 0.0)
-        corrected = rigid.matrix(given) @ np.linalg.inv(mount) @ true_mount
-        x, y, z, roll, pitch, yaw = (f"{round(value, 4) + 0.0:g}" for value in _as_urdf(corrected))
-        return (
-            f'Corrected, {parent} → {frame} is <origin xyz="{x} {y} {z}" rpy="{roll} {pitch} {yaw}"/>'
-            f" in a URDF, or for static_transform_publisher: --x {x} --y {y} --z {z} --roll {roll}"
-            f" --pitch {pitch} --yaw {yaw} --frame-id {parent} --child-frame-id {frame}"
-        )
+        return corrected_transform(self._transforms, lidar.frame, mount, true_mount)
+
+
+def corrected_transform(transforms: TransformBuffer, frame: str, mount: Floats, true_mount: Floats) -> str:
+    """The transform from a sensor's parent, in words to paste. Empty unless that transform is fixed."""
+    parent = transforms.parent(frame)
+    given = transforms.lookup(parent, frame, 0) if parent and transforms.is_fixed(parent, frame) else None
+    if given is None:
+        return ""
+    corrected = se3.from_matrix(rigid.matrix(given) @ np.linalg.inv(mount) @ true_mount)
+    x, y, yaw, z, roll, pitch = (f"{round(value, 4) + 0.0:g}" for value in corrected)
+    return (
+        f'Corrected, {parent} → {frame} is <origin xyz="{x} {y} {z}" rpy="{roll} {pitch} {yaw}"/>'
+        f" in a URDF, or for static_transform_publisher: --x {x} --y {y} --z {z} --roll {roll}"
+        f" --pitch {pitch} --yaw {yaw} --frame-id {parent} --child-frame-id {frame}"
+    )
 
 
 def _describe(name: str, frame: str, lidar: LidarCalibration) -> _Lidar:
@@ -172,11 +185,3 @@ def _bad_clock(name: str, offset: Estimated) -> Miscalibration:
 def _bad_scale(name: str, scale: Estimated) -> Miscalibration:
     problem = f"By {name}, odometry counts {scale.value:.3f} ± {scale.sigma:.3f} m for each metre."
     return Miscalibration(name, "scale", problem, f"Divide the wheels' radius by {scale.value:.3f}.")
-
-
-def _as_urdf(pose: Floats) -> list[float]:
-    """A matrix (4, 4) as x, y, z, and roll, pitch and yaw about fixed axes."""
-    yaw = math.atan2(pose[1, 0], pose[0, 0])
-    tilt = rigid.matrix(rigid.from_planar((0.0, 0.0, -yaw))) @ pose
-    roll, pitch = math.atan2(-tilt[1, 2], tilt[1, 1]), math.atan2(-tilt[2, 0], tilt[0, 0])
-    return [*pose[:3, 3].tolist(), roll, pitch, yaw]

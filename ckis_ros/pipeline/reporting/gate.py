@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ckis_ros.geometry import rigid
 from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.geometry.se2 import Pose, wrap
+from ckis_ros.geometry.space import PLANE, PoseSpace, space_of
 from ckis_ros.localization.estimate import Estimate, Status
 from ckis_ros.pipeline.reporting.status import Hold
 from ckis_ros.pipeline.results import SECOND
@@ -18,10 +19,12 @@ CONSUMER_TOLERANCE = 3 * SECOND // 10
 def map_to_odom(pose: Pose, odom: Rigid) -> Rigid:
     """The odometry frame in the map, given the base in each.
 
-    It cancels odometry's height, so the base stays on the floor. It is level, so the base keeps the roll and
-    pitch that odometry gives it. AMCL cancels those too, which lifts a pitched lidar's returns from the
-    floor to the lidar's own height, where a costmap marks them as obstacles.
+    For a planar pose it cancels odometry's height, so the base stays on the floor. It is level, so the base
+    keeps the roll and pitch that odometry gives it. AMCL cancels those too, which lifts a pitched lidar's
+    returns from the floor to the lidar's own height, where a costmap marks them as obstacles.
     """
+    if (space := space_of(pose)) is not PLANE:
+        return rigid.multiply(space.to_rigid(pose), rigid.invert(odom))
     x, y, heading = rigid.planar(odom)
     yaw = wrap(pose[2] - heading)
     c, s = math.cos(yaw), math.sin(yaw)
@@ -41,6 +44,7 @@ class PublishGate:
 
     def __init__(self, parameters: ParameterValues) -> None:
         self.configure(parameters)
+        self._space: PoseSpace = parameters.space
         self.estimated: Status | None = None  #: The Localizer's status at the newest stamp, if it has one.
         self.hold = Hold.NONE
         self.map_to_odom: Rigid | None = None  #: The last that a robot could drive on.
@@ -68,8 +72,9 @@ class PublishGate:
             self.map_to_odom = map_to_odom(pose, odom)
         elif self._when_lost and self.map_to_odom:
             # Dead reckoning from the last good pose: the leader may now be a search's unconfirmed guess.
-            pose = rigid.planar(rigid.multiply(self.map_to_odom, odom))
-            self.map_to_odom = (*self.map_to_odom[:2], 0.0 - odom[2], *self.map_to_odom[3:])
+            pose = self._space.from_rigid(rigid.multiply(self.map_to_odom, odom))
+            if self._space is PLANE:
+                self.map_to_odom = (*self.map_to_odom[:2], 0.0 - odom[2], *self.map_to_odom[3:])
         else:
             return Output()
         if stamp + self._lifetime > self._expiry:
@@ -93,9 +98,9 @@ class PublishGate:
         self.estimated = None
 
     def accept(self, pose: Pose, odom: Rigid | None) -> None:
-        """The user has given a pose, which takes effect at once."""
+        """The user has given a pose, which takes effect at once. One that lacks its height places nothing."""
         self._relocations, self.hold = self._seen, Hold.NONE
-        self.map_to_odom = odom and map_to_odom(pose, odom)
+        self.map_to_odom = map_to_odom(pose, odom) if odom and space_of(pose) is self._space else None
 
     def forget(self) -> None:
         """The user has disowned the pose. Whatever a search finds is a relocation."""

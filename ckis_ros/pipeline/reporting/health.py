@@ -1,6 +1,7 @@
 """The status between results, what is missing, and the diagnostics."""
 
 import math
+from typing import TYPE_CHECKING
 
 from ckis_ros.localization.estimate import Status
 from ckis_ros.pipeline.channels.channel import Channel
@@ -15,6 +16,9 @@ from ckis_ros.pipeline.reporting.status import Hold, Inputs, published_status
 from ckis_ros.pipeline.results import Diagnostics, Level
 from ckis_ros.pipeline.startup.initializer import Initializer
 from ckis_ros.pipeline.tf.odometry import Odometry
+
+if TYPE_CHECKING:
+    from ckis_ros.pipeline.reporting.imu_watch import ImuWatch
 
 _SHOWN_EVENTS = 10
 _SUMMARIES = {
@@ -41,10 +45,11 @@ class Health:
         events: EventLog,
         watch: PoseWatch,
         coaster: Coaster,
+        imu: "ImuWatch | None",
     ) -> None:
         self._channels, self._initializer, self._queue = channels, initializer, queue
         self._processor, self._odometry, self._clock, self._drops = processor, odometry, clock, drops
-        self._events, self._watch, self._coaster = events, watch, coaster
+        self._events, self._watch, self._coaster, self._imu = events, watch, coaster, imu
         self._usable = -1  # The count of usable measurements,
         self._usable_since = 0.0  # and the tick that first saw it.
         self._stalled_at = -1  # That count, if ticks have seen it stand still for too long.
@@ -100,7 +105,7 @@ class Health:
         unplaced = not initializer.told and not parameters.auto_relocalize and not (last and last.posterior)
         if initializer.lacks_pose() or unplaced:
             missing.append("an initial pose")
-        return list(dict.fromkeys(missing))
+        return list(dict.fromkeys(missing + (self._imu.missing() if self._imu else [])))
 
     def diagnostics(self, seed: int) -> Diagnostics:
         status, missing, last = self.status(), self.missing(), self._processor.last

@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from ckis_ros.geometry import rigid
 from ckis_ros.geometry.rigid import Rigid
-from ckis_ros.geometry.se2 import Pose, between, compose
+from ckis_ros.geometry.se2 import Pose
+from ckis_ros.geometry.space import position, position_sigma, space_of
 from ckis_ros.localization.estimate import RELOCATION, Status
 from ckis_ros.localization.trust.monitor import BETTER_PLACE, CARRIED, TOO_UNSURE
 from ckis_ros.pipeline.reporting.events import EventLog
@@ -58,13 +58,13 @@ class PoseWatch:
         if result.pose and result.motion and result.posterior:
             self._check_for_jump(stamp, result.pose, result.motion)
             covariance = result.posterior.modes[0].covariance
-            sigma = math.sqrt(covariance.item(0, 0) + covariance.item(1, 1))
+            sigma = position_sigma(covariance)
             last = self._sent
             self._sent, self._given = _Sent(result.pose, result.motion, sigma), False
             if not result.map_agrees:
                 events.add_fault("map_mismatch", _OLD_MAP, stamp, stamp, quiet=_SAME_AREA)
             elif last and self._unproven > 0:
-                self._unproven -= math.dist(last.motion[:2], result.motion[:2])
+                self._unproven -= math.dist(last.motion[:3], result.motion[:3])
         if result.status is Status.TRACKING and self.lost:
             lost, self.lost = self.lost, None
             details = {"lost_s": (stamp - lost.stamp_ns) / SECOND} if lost.epoch == result.epoch else {}
@@ -93,10 +93,13 @@ class PoseWatch:
         if (sent := self._sent) is None:
             return
         limit = max(RELOCATION, _SIGMAS * sent.sigma)
-        if math.dist(pose[:2], sent.pose[:2]) <= limit:
+        if math.dist(position(pose), position(sent.pose)) <= limit:
             return
-        expected = compose(sent.pose, between(rigid.planar(sent.motion), rigid.planar(motion)))
-        if (distance := math.dist(pose[:2], expected[:2])) <= limit:
+        space = space_of(pose)
+        expected = space.compose(
+            sent.pose, space.between(space.from_rigid(sent.motion), space.from_rigid(motion))
+        )
+        if (distance := math.dist(position(pose), position(expected))) <= limit:
             return
         cause = self._with_fault(f"{BETTER_PLACE}.", stamp)
         if self._given:

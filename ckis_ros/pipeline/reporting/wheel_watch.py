@@ -5,8 +5,8 @@ from collections import deque
 from itertools import pairwise
 from typing import NamedTuple
 
-from ckis_ros.geometry import rigid
-from ckis_ros.geometry.se2 import IDENTITY, Pose, between
+from ckis_ros.geometry.se2 import Pose, between
+from ckis_ros.geometry.space import PLANE, PoseSpace, space_of
 from ckis_ros.pipeline.reporting.events import EventLog
 from ckis_ros.pipeline.results import SECOND, Result
 
@@ -37,8 +37,13 @@ def _length(delta: Pose) -> float:
     return math.hypot(*delta)
 
 
+def _step(start: Pose, end: Pose) -> Pose:
+    """In the plane of the base at the start. Wheels know no other, so a ramp is no fault of theirs."""
+    return space_of(start).between(start, end)[: PLANE.dof]
+
+
 def _stretch(first: _Sample, last: _Sample) -> _Stretch:
-    wheels, scans = between(first.wheels, last.wheels), between(first.scans, last.scans)
+    wheels, scans = _step(first.wheels, last.wheels), _step(first.scans, last.scans)
     opposed = math.hypot(wheels[0] + scans[0], wheels[1] + scans[1]) < math.hypot(*scans[:2]) / 2
     return _Stretch(_length(wheels), _length(scans), _length(between(wheels, scans)), opposed)
 
@@ -46,8 +51,8 @@ def _stretch(first: _Sample, last: _Sample) -> _Stretch:
 class WheelWatch:
     """Raises `odometry_fault`. Where no scan shows the motion, the Localizer's own follows the wheels."""
 
-    def __init__(self, events: EventLog) -> None:
-        self._events = events
+    def __init__(self, events: EventLog, space: PoseSpace) -> None:
+        self._events, self._space = events, space
         self._samples: deque[_Sample] = deque()
 
     def restart(self) -> None:
@@ -58,12 +63,12 @@ class WheelWatch:
         samples, stamp = self._samples, result.stamp_ns
         if not (result.odom and result.motion) or (samples and stamp < samples[-1].stamp + _PERIOD):
             return
-        now = _Sample(stamp, rigid.planar(result.odom), rigid.planar(result.motion))
-        if now.scans == IDENTITY:  # Its frame has started afresh.
+        now = _Sample(stamp, self._space.from_rigid(result.odom), self._space.from_rigid(result.motion))
+        if not any(now.scans):  # Its frame has started afresh.
             samples.clear()
         samples.append(now)
         while len(samples) > 2 and (
-            stamp > samples[0].stamp + _LONGEST or _length(between(samples[1].scans, now.scans)) > _FARTHEST
+            stamp > samples[0].stamp + _LONGEST or _length(_step(samples[1].scans, now.scans)) > _FARTHEST
         ):
             samples.popleft()
         whole = _stretch(samples[0], now)

@@ -6,10 +6,10 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from ckis_ros.errors import InputError
-from ckis_ros.geometry import rigid
 from ckis_ros.geometry.rigid import Rigid
-from ckis_ros.geometry.se2 import between
+from ckis_ros.geometry.space import PLANE, PoseSpace
 from ckis_ros.localization.localizer import Localizer
+from ckis_ros.pipeline.inputs.adapter import Move
 from ckis_ros.pipeline.ordering.rewind import RewindBuffer
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.reporting.drops import DropLog
@@ -102,7 +102,7 @@ class Initializer:
             self._recall_timing(self.store)
         if self._resumed:
             resumed, self._resumed = self._resumed, None
-            if _has_moved(resumed.odom, odom):
+            if _has_moved(self.parameters.space, resumed.odom, odom):
                 self.resume(resumed.exported, trusted=False)
                 self.history.seal(stamp)
         if not self.told:
@@ -124,7 +124,8 @@ class Initializer:
 
     def is_where_given(self, odom: Rigid) -> bool:
         """Whether the robot still stands where the user said that it was."""
-        return bool(self._given and self._given.odom and not _has_moved(self._given.odom, odom))
+        given = self._given
+        return bool(given and given.odom and not _has_moved(self.parameters.space, given.odom, odom))
 
     def collect_map(self) -> None:
         """Put a newly prepared map to use."""
@@ -160,7 +161,15 @@ class Initializer:
         self._resumed = odom and _Resumed(exported, odom)
         self._given, self.told = None, True
 
+    def export(self) -> dict[str, Any] | None:
+        """As `Localizer.export`. It names its degrees of freedom, unless it is planar."""
+        exported, space = self.localizer.export(), self.parameters.space
+        return exported if exported is None or space is PLANE else {**exported, "dof": space.dof}
+
     def _load(self, exported: dict[str, Any], trusted: bool) -> None:
+        dof = self.parameters.space.dof
+        if isinstance(exported, dict) and (saved := exported.get("dof", PLANE.dof)) != dof:
+            raise InputError(f"it has {saved!r:.20} degrees of freedom, and poses on this map have {dof}")
         self.localizer.resume(exported, trusted)
         self.history.seal()
         if self.own_odometry:
@@ -201,6 +210,6 @@ class Initializer:
             self._given = given
 
 
-def _has_moved(then: Rigid, now: Rigid) -> bool:
-    x, y, turn = between(rigid.planar(then), rigid.planar(now))
-    return math.hypot(x, y) > STILL_DISTANCE or abs(turn) > STILL_TURN
+def _has_moved(space: PoseSpace, then: Rigid, now: Rigid) -> bool:
+    move = Move(space.from_rigid(then), space.from_rigid(now), on_map=False)
+    return move.distance > STILL_DISTANCE or move.rotation > STILL_TURN

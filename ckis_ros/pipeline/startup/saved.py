@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ckis_ros.files.saved import default_path, read_posterior, write_posterior
-from ckis_ros.geometry.se2 import wrap
+from ckis_ros.geometry.space import position_sigma, space_of
 from ckis_ros.localization.estimate import Posterior
+from ckis_ros.pipeline.inputs.adapter import Move
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.reporting.drops import DropLog
 
@@ -17,7 +18,7 @@ SAME_DISTANCE, SAME_TURN = 0.05, 0.02
 
 
 class PosteriorStore:
-    """One robot's saved posteriors. A "map" here is the occupancy map, the landmarks and the datum."""
+    """One robot's saved posteriors. A "map" here is the grid or cloud, the landmarks and the datum."""
 
     def __init__(self, parameters: Parameters, namespace: str, drops: DropLog) -> None:
         self._namespace, self._drops = namespace, drops
@@ -46,14 +47,10 @@ class PosteriorStore:
         """Whether the file says much the same already. This spares a parked robot's flash memory."""
         if (saved := self._saved.get(grid_key)) is None:
             return False
-        xx, yy, yaw_variance = posterior.covariance.diagonal().tolist()
-        distance, turn = (
-            math.dist(saved.pose[:2], posterior.pose[:2]),
-            wrap(saved.pose[2] - posterior.pose[2]),
-        )
-        return distance <= max(SAME_DISTANCE, math.sqrt(xx + yy)) and abs(turn) <= max(
-            SAME_TURN, math.sqrt(yaw_variance)
-        )
+        move, covariance = Move(saved.pose, posterior.pose, on_map=True), posterior.covariance
+        turn_sigma = math.sqrt(covariance.diagonal()[space_of(saved.pose).is_angle].sum())
+        is_near = move.distance <= max(SAME_DISTANCE, position_sigma(covariance))
+        return is_near and move.rotation <= max(SAME_TURN, turn_sigma)
 
     def save(
         self, grid_key: str, posterior: Posterior, exported: dict[str, Any], background: Executor | None

@@ -3,8 +3,9 @@
 from collections.abc import Hashable
 from typing import Any
 
-from ckis_ros.geometry import rigid, se2
+from ckis_ros.geometry import rigid
 from ckis_ros.geometry.se2 import Pose
+from ckis_ros.geometry.space import PoseSpace
 from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.results import SECOND, nanoseconds
 from ckis_ros.pipeline.spec import ParameterValues
@@ -16,6 +17,7 @@ class Odometry:
     """The base's pose in the odometry frame over time, in 3-D. Stamps are nanoseconds."""
 
     def __init__(self, parameters: ParameterValues, transforms: TransformBuffer, drops: DropLog) -> None:
+        self._space: PoseSpace = parameters.space
         self._topic = parameters.odom_topic
         self._frame, self._base = parameters.odom_frame_id, parameters.base_frame_id
         self._transforms, self._drops = transforms, drops
@@ -74,7 +76,7 @@ class Odometry:
         return None if newest is None else self.at(newest, HOLD)
 
     def motion(self, stamp: int, start: rigid.Rigid, duration: int) -> Pose:
-        """How the base moves, as seen from above, in `duration` from `stamp`, when it is at `start`.
+        """How the base moves in `duration` from `stamp`, when it is at `start`.
 
         Nothing waits for this: where odometry ends sooner, the last stretch of that length stands in.
         """
@@ -84,10 +86,10 @@ class Odometry:
             end = self.newest() or stamp
             begin = end - duration
             first, last = self.at(begin) or start, start if end == stamp else self.at(end)
-        link = self.link()
+        link, space = self.link(), self._space
         if last is None or (link and link.leapt_between(min(begin, end), max(begin, end))):
-            return se2.IDENTITY
-        return se2.between(rigid.planar(first), rigid.planar(last))
+            return space.identity
+        return space.between(space.from_rigid(first), space.from_rigid(last))
 
     def lack(self, stamp: int | None) -> str:
         """Why there is no pose at a stamp, in words that follow "waiting for"."""

@@ -5,9 +5,10 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from ckis_ros.geometry import rigid, se2
+from ckis_ros.geometry import rigid
 from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.geometry.se2 import Pose
+from ckis_ros.geometry.space import SPACE, position
 from ckis_ros.localization.estimate import Estimate
 from ckis_ros.localization.motion.accounts import momentum_noises
 from ckis_ros.numerics.arrays import Floats
@@ -20,6 +21,13 @@ from ckis_ros.pipeline.tf.history import TransformHistory
 from ckis_ros.pipeline.tf.odometry import Odometry
 
 _MAX_LIDARS = 256
+
+# Errors are in the order of a pose's axes: along x and y, about z, along z, and about x and y.
+_IDENTITY = np.eye(6)
+_LEVER = np.ravel_multi_index(([0, 0, 1, 1, 3, 3], [2, 5, 2, 4, 4, 5]), (6, 6))
+_AXIS = np.array([0, 1, 2, 2, 0, 1])
+#: Where a matrix (4, 4) holds each entry of the (6, 6) that rotates such errors. Its entry 12 is 0.
+_TURN = np.where(SPACE.is_angle[:, None] == SPACE.is_angle, 4 * _AXIS[:, None] + _AXIS, 12)
 
 
 class OwnOdometry(Odometry):
@@ -34,8 +42,8 @@ class OwnOdometry(Odometry):
         #: Seconds for which the base is supposed to keep its velocity, when no scan shows its motion.
         self.timeout: float = parameters.sensor_timeout
         self._path = TransformHistory(self._frame, self._base, drops)
-        self._pose, self._velocity = se2.IDENTITY, se2.IDENTITY  # At the end of `_path`.
-        self._covariance: Floats = np.zeros((3, 3))
+        self._pose, self._velocity = self._space.identity, self._space.identity  # At the end of `_path`.
+        self._covariance: Floats = np.zeros((self._space.dof, self._space.dof))
         self._origin: Pose | None = None  # Of the Localizer's frame. None until its first update in it.
         self._scanned = -math.inf  # Seconds: the last scan that showed the motion.
         self._newest: int | None = None  # The latest lidar stamp that is believed.
@@ -58,17 +66,18 @@ class OwnOdometry(Odometry):
 
     def follow(self, stamp: int, estimate: Estimate) -> OdometryOutput | None:
         """Take the estimate at the newest stamp. Returns what to publish, unless the motion is unknown."""
+        space = self._space
         if self._origin is None or self._has_lapsed(stamp):
             # Nothing is known of the last stretch, so it is left out, and map→odom makes up for it.
-            self._origin = se2.compose(self._pose, se2.inverse(estimate.motion))
+            self._origin = space.compose(self._pose, space.inverse(estimate.motion))
         else:
-            self._advance(se2.compose(self._origin, estimate.motion), estimate.step_covariance)
+            self._advance(space.compose(self._origin, estimate.motion), estimate.step_covariance)
         self._scanned, self._velocity = (
             max(estimate.scanned, self._scanned),
-            estimate.velocity or se2.IDENTITY,
+            estimate.velocity or space.identity,
         )
         interval = (stamp - self._path.stamps[-1]) / SECOND if self._path.stamps else 0.0
-        self._path.add(stamp, rigid.from_planar(self._pose))
+        self._path.add(stamp, space.to_rigid(self._pose))
         if self._has_lapsed(stamp) or estimate.velocity_covariance is None:
             return None
         # It is the mean over the last interval. A random walk ends a third of its variance from its mean.
@@ -80,28 +89,34 @@ class OwnOdometry(Odometry):
 
     def _advance(self, pose: Pose, noise: Floats | None) -> None:
         """Move to `pose`, and propagate its covariance. `noise` is the step's, in the frame of its start."""
-        (x, y, yaw), self._pose = self._pose, pose
+        start, self._pose = self._pose, pose
         if noise is not None:
-            c, s = math.cos(yaw), math.sin(yaw)
-            lever = np.array([[1.0, 0.0, y - pose[1]], [0.0, 1.0, pose[0] - x], [0.0, 0.0, 1.0]])
-            turn = np.array([[c, -s, 0.0], [s, c, 0.0], [0.0, 0.0, 1.0]])
+            dof, (x, y, z), (u, v, w) = len(pose), position(start), position(pose)
+            lever = _IDENTITY.copy()  # A turn at the start moves the end.
+            lever.put(_LEVER, (y - v, w - z, u - x, z - w, v - y, x - u))
+            turn = rigid.matrix(self._space.to_rigid(start)).take(_TURN[:dof, :dof])
+            lever = lever[:dof, :dof]
             self._covariance = lever @ self._covariance @ lever.T + turn @ noise @ turn.T
 
     def place(self, estimate: Estimate) -> Rigid:
         """The base in the odometry frame, by an estimate."""
-        return rigid.from_planar(se2.compose(self._origin, estimate.motion) if self._origin else self._pose)
+        space = self._space
+        return space.to_rigid(space.compose(self._origin, estimate.motion) if self._origin else self._pose)
 
     def as_motion(self, odom: Rigid) -> Rigid | None:
         """The reverse of `place`. None if the Localizer has made no update in its present frame."""
-        return rigid.from_planar(se2.between(self._origin, rigid.planar(odom))) if self._origin else None
+        space = self._space
+        return space.to_rigid(space.between(self._origin, space.from_rigid(odom))) if self._origin else None
 
     def detach(self) -> None:
         """The Localizer's frame is about to start afresh."""
         self._origin = None
 
     def continue_from(self, other: "OwnOdometry") -> None:
-        """Start where another pipeline's frame ended."""
-        self._pose, self._covariance, self._origin = other._pose, other._covariance, None
+        """Start where another pipeline's frame ended, whichever its space."""
+        self._pose, self._origin = self._space.from_rigid(other._space.to_rigid(other._pose)), None
+        shared = min(self._space.dof, other._space.dof)
+        self._covariance[:shared, :shared] = other._covariance[:shared, :shared]
 
     def restart(self, now: int) -> None:
         """Time has jumped back to `now`."""
@@ -123,16 +138,16 @@ class OwnOdometry(Odometry):
         """Beyond the last update, this is a guess at constant velocity, which the next update replaces."""
         if self._newest is None or stamp > self._newest + stretch:
             return None
-        stamps = self._path.stamps
+        stamps, space = self._path.stamps, self._space
         if stamps and stamp <= stamps[-1]:
             return self._path.at(stamp) or self._path.values[0]
         if not stamps or self._has_lapsed(stamp):
-            return rigid.from_planar(self._pose)
-        return rigid.from_planar(se2.compose(self._pose, self.motion(0, rigid.IDENTITY, stamp - stamps[-1])))
+            return space.to_rigid(self._pose)
+        return space.to_rigid(space.compose(self._pose, self.motion(0, rigid.IDENTITY, stamp - stamps[-1])))
 
     def motion(self, stamp: int, start: Rigid, duration: int) -> Pose:
-        (vx, vy, spin), seconds = self._velocity, duration / SECOND
-        return vx * seconds, vy * seconds, spin * seconds
+        seconds = duration / SECOND
+        return tuple([speed * seconds for speed in self._velocity])
 
     def lack(self, stamp: int | None) -> str:
         what = "scans to follow the robot by (use_odometry is false)"

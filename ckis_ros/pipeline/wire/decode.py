@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ckis_ros.numerics.arrays import Singles
+from ckis_ros.numerics.arrays import Array, Singles
+from ckis_ros.pipeline.inputs.livox import POINT, LivoxAdapter
 from ckis_ros.pipeline.results import SECOND
 from ckis_ros.pipeline.tf.buffer import Transform as FlatTransform
 
@@ -102,6 +103,53 @@ class LaserScan(NamedTuple):
     ranges: Singles  #: A read-only view of the bytes.
 
 
+class PointField(NamedTuple):
+    """Stands in for sensor_msgs/PointField."""
+
+    name: str
+    offset: int
+    datatype: int
+
+
+class PointCloud2(NamedTuple):
+    """Stands in for sensor_msgs/PointCloud2."""
+
+    header: Header
+    height: int
+    width: int
+    fields: list[PointField]
+    is_bigendian: bool
+    point_step: int
+    row_step: int
+    data: Array  #: A read-only view of the bytes.
+
+
+class CustomMsg(NamedTuple):
+    """Stands in for livox_ros_driver2/CustomMsg."""
+
+    header: Header
+    lidar_id: int
+    points: Array  #: Of `livox.POINT`: a read-only view of the bytes.
+
+
+class Imu(NamedTuple):
+    """Stands in for sensor_msgs/Imu. Of each covariance it has only the first entry."""
+
+    header: Header
+    angular_velocity: Vector3
+    angular_velocity_covariance: tuple[float]
+    linear_acceleration: Vector3
+    linear_acceleration_covariance: tuple[float]
+
+
+MAX_CLOUD_FIELDS = 10_000
+_LIVOX_POINT_BYTES = 20  # 19, and one to align the next.
+
+_three_counts = struct.Struct("<3I").unpack_from
+_field = struct.Struct("<IB3x4x").unpack_from
+_cloud_layout = struct.Struct("<?3x3I").unpack_from
+_livox_fields = struct.Struct("<8x4xB3xI").unpack_from
+_imu_fields = struct.Struct("<104x4d64x4d64x").unpack_from
 _count = struct.Struct("<I").unpack_from
 _stamp_and_count = struct.Struct("<iII").unpack_from
 _scan_fields = struct.Struct("<7fI").unpack_from
@@ -120,11 +168,15 @@ def _stamp_and_frame(data: bytes, at: int) -> tuple[int, str, int]:
     return sec * SECOND + nanosec, data[at + 12 : end - 1].decode(), (end + 3) & ~3
 
 
+def _aligned_for_doubles(at: int) -> int:
+    return ((at + 3) & ~7) + 4
+
+
 def _placement(data: bytes, at: int) -> tuple[FlatTransform, int]:
     """A header, a child frame and a pose, as transforms and odometry both start; and the next offset."""
     stamp, parent, at = _stamp_and_frame(data, at)
     end = at + 4 + _count(data, at)[0]
-    start = ((end + 3) & ~7) + 4
+    start = _aligned_for_doubles(end)
     child = data[at + 4 : end - 1].decode()
     return _new(FlatTransform, (parent, child, stamp, _seven_doubles(data, start))), start + 56
 
@@ -167,8 +219,44 @@ def laser_scan(data: bytes) -> LaserScan:
     return _new(LaserScan, (_header(stamp, frame), *fields, np.frombuffer(data, np.float32, beams, at + 32)))
 
 
+def point_cloud(data: bytes) -> PointCloud2:
+    stamp, frame, at = _stamp_and_frame(data, 4)
+    height, width, count = _three_counts(data, at)
+    if count > MAX_CLOUD_FIELDS:
+        raise ValueError(f"{count:,} fields, over the limit of {MAX_CLOUD_FIELDS:,}")
+    fields, at = [], at + 12
+    for _ in range(count):
+        end = at + 4 + _count(data, at)[0]
+        name, at = data[at + 4 : end - 1].decode(), (end + 3) & ~3
+        fields.append(_new(PointField, (name, *_field(data, at))))
+        at += 12
+    is_bigendian, point_step, row_step, size = _cloud_layout(data, at)
+    points = np.frombuffer(data, np.uint8, size, at + 16)
+    return PointCloud2(
+        _header(stamp, frame), height, width, fields, is_bigendian, point_step, row_step, points
+    )
+
+
+def livox_cloud(data: bytes) -> CustomMsg:
+    stamp, frame, at = _stamp_and_frame(data, 4)
+    at = _aligned_for_doubles(at)
+    lidar_id, count = _livox_fields(data, at)
+    points: Array = np.ndarray((count,), POINT, data, at + 20, (_LIVOX_POINT_BYTES,))
+    return CustomMsg(_header(stamp, frame), lidar_id, points)
+
+
+def imu(data: bytes) -> Imu:
+    stamp, frame, at = _stamp_and_frame(data, 4)
+    values = _imu_fields(data, _aligned_for_doubles(at))
+    rate, force = _new(Vector3, values[:3]), _new(Vector3, values[4:7])
+    return _new(Imu, (_header(stamp, frame), rate, values[3:4], force, values[7:]))
+
+
 DECODERS: dict[str, Callable[[bytes], Any]] = {
     "sensor_msgs/msg/LaserScan": laser_scan,
     "tf2_msgs/msg/TFMessage": tf_message,
     "nav_msgs/msg/Odometry": odometry,
+    "sensor_msgs/msg/PointCloud2": point_cloud,
+    "sensor_msgs/msg/Imu": imu,
+    **dict.fromkeys((LivoxAdapter.message_type, *LivoxAdapter.other_types), livox_cloud),
 }

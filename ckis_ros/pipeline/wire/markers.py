@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ckis_ros.files.landmarks import Position
-from ckis_ros.geometry.rigid import from_planar
-from ckis_ros.geometry.se2 import transform
+from ckis_ros.geometry.space import PITCH, PLANE, ROLL, Z, position
 from ckis_ros.localization.estimate import Mode, Posterior, Status
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.wire.cdr import Writer
@@ -29,12 +28,14 @@ STATUS_COLOURS: dict[Status, Colour] = {
 PARTICLE_COLOUR: Colour = (0.55, 0.2, 0.85, 0.6)
 LANDMARK_COLOUR: Colour = (0.0, 0.55, 0.7, 1.0)
 
-RADIUS_95 = math.sqrt(-2 * math.log(0.05))  #: Of a planar Gaussian's 95% ellipse, in sigmas.
+#: By dimension: the radius of a Gaussian's 95% region, in sigmas.
+RADIUS_95 = {2: math.sqrt(-2 * math.log(0.05)), 3: 2.7954835}
 MAX_LABELS = 200  #: RViz draws text slowly, so a larger landmark map is shown without names.
 
 _DART = np.array([[1.0, 0.0], [-0.3, 0.25], [-0.3, -0.25]])  # Anticlockwise, to face up.
 _ANGLES = np.repeat(np.linspace(0.0, math.tau, 33), 2)[1:-1]  # Both ends of each segment.
 _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+_CIRCLES = {2: _CIRCLE, 3: np.vstack([np.insert(_CIRCLE, axis, 0.0, axis=1) for axis in range(3)])}
 _NO_POINTS = np.empty((0, 3))
 
 
@@ -45,7 +46,7 @@ class _Marker(NamedTuple):
     kind: int
     size: float
     colour: Colour
-    origin: Sequence[float]  #: x, y. RViz holds points as float32, so they are relative to this.
+    origin: Sequence[float]  #: x, y, z. RViz holds points as float32, so they are relative to this.
     points: Floats = _NO_POINTS
     text: str = ""
     number: int = 0
@@ -63,17 +64,18 @@ def marker_array(
     `landmarks` maps the name of each anchor or landmark to its position in `frame`.
     """
     colour = STATUS_COLOURS[status]
-    origin, label, darts, rings = (0.0, 0.0), status.value, _NO_POINTS, _NO_POINTS
+    (x, y, z), label, darts, rings = (0.0, 0.0, 0.0), status.value, _NO_POINTS, _NO_POINTS
     if posterior is not None:
-        origin = posterior.pose[0], posterior.pose[1]
-        darts = _raised(_darts(posterior) - origin, 0.02)
-        rings = _raised(np.concatenate([_ring(mode) for mode in posterior.modes]) - origin, 0.04)
+        x, y, z = position(posterior.pose)
+        # They are raised clear of the map that RViz draws at z = 0, or of the floor.
+        darts = _darts(posterior) - (x, y, z - 0.02)
+        rings = np.concatenate([_rings(mode) for mode in posterior.modes]) - (x, y, z - 0.04)
         if len(posterior.modes) > 1:
             label += f"\n{len(posterior.modes)} hypotheses"
     markers = [
-        _Marker("particles", TRIANGLE_LIST, 1.0, PARTICLE_COLOUR, origin, darts),
-        _Marker("credible_regions", LINE_LIST, 0.015, colour, origin, rings),
-        _Marker("status", TEXT, 0.35, colour, (origin[0], origin[1] + 0.7), text=label),
+        _Marker("particles", TRIANGLE_LIST, 1.0, PARTICLE_COLOUR, (x, y, z), darts),
+        _Marker("credible_regions", LINE_LIST, 0.015, colour, (x, y, z), rings),
+        _Marker("status", TEXT, 0.35, colour, (x, y + 0.7, z), text=label),
         *_landmark_markers(landmarks or {}),
     ]
     writer = Writer().count(len(markers))
@@ -83,24 +85,27 @@ def marker_array(
 
 
 def _darts(posterior: Posterior) -> Floats:
-    """Three corners (3n, 2) for each particle, pointing along its yaw."""
-    x, y, yaw = posterior.particles.T
-    length = np.maximum(0.8 * np.sqrt(posterior.weights), 0.02)
-    corners = (x + 1j * y)[:, None] + (length * np.exp(1j * yaw))[:, None] * (_DART @ [1, 1j])
-    return corners.reshape(-1, 1).view(np.float64)
+    """Three corners (3n, 3) for each particle, pointing along its x axis."""
+    particles = posterior.particles
+    length = np.maximum(0.8 * np.sqrt(posterior.weights), 0.02)[:, None]
+    ahead, left, up = length * _DART[:, 0], length * _DART[:, 1], np.zeros((len(particles), 3))
+    if particles.shape[1] > Z:
+        roll, pitch = particles[:, ROLL, None], particles[:, PITCH, None]
+        left, up = left * np.cos(roll), left * np.sin(roll)
+        ahead, up = ahead * np.cos(pitch) + up * np.sin(pitch), up * np.cos(pitch) - ahead * np.sin(pitch)
+        up += particles[:, Z, None]
+    x, y, yaw = particles[:, :3].T
+    corners = (x + 1j * y)[:, None] + np.exp(1j * yaw)[:, None] * (ahead + 1j * left)
+    return np.column_stack([corners.reshape(-1, 1).view(np.float64), up.ravel()])
 
 
-def _ring(mode: Mode) -> Floats:
-    """The ends (2n, 2) of the segments of an ellipse."""
-    (xx, xy), (_, yy) = mode.covariance[:2, :2].tolist()
-    middle, gap = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
-    radii = RADIUS_95 * np.sqrt([middle + gap, max(middle - gap, 0.0)])
-    return transform((mode.pose[0], mode.pose[1], math.atan2(2 * xy, xx - yy) / 2), _CIRCLE * radii)
-
-
-def _raised(points: Floats, height: float) -> Floats:
-    """Points (n, 2) as (n, 3), clear of the map that RViz draws at z = 0."""
-    return np.column_stack([points, np.full(len(points), height)])
+def _rings(mode: Mode) -> Floats:
+    """The ends (2n, 3) of the segments of an ellipse, or of the three round an ellipsoid's axes."""
+    axes = [0, 1] if len(mode.pose) == PLANE.dof else [0, 1, Z]
+    variances, directions = np.linalg.eigh(mode.covariance[axes][:, axes])
+    radii = np.zeros((len(axes), 3))
+    radii[:, : len(axes)] = (RADIUS_95[len(axes)] * np.sqrt(np.maximum(variances, 0.0)) * directions).T
+    return _CIRCLES[len(axes)] @ radii + position(mode.pose)
 
 
 def _landmark_markers(landmarks: Mapping[str, Position]) -> list[_Marker]:
@@ -108,10 +113,10 @@ def _landmark_markers(landmarks: Mapping[str, Position]) -> list[_Marker]:
         return []
     places = np.array([(x, y, z or 0.0) for x, y, z in landmarks.values()], dtype=np.float64)
     x, y, _ = places[0]
-    markers = [_Marker("landmarks", SPHERE_LIST, 0.2, LANDMARK_COLOUR, (x, y), places - (x, y, 0.0))]
+    markers = [_Marker("landmarks", SPHERE_LIST, 0.2, LANDMARK_COLOUR, (x, y, 0.0), places - (x, y, 0.0))]
     if len(landmarks) <= MAX_LABELS:
-        for number, (name, (x, y, _)) in enumerate(zip(landmarks, places, strict=True)):
-            place = x, y + 0.3
+        for number, (name, (x, y, z)) in enumerate(zip(landmarks, places, strict=True)):
+            place = x, y + 0.3, z
             markers.append(
                 _Marker("landmark_names", TEXT, 0.25, LANDMARK_COLOUR, place, text=name, number=number)
             )
@@ -124,9 +129,7 @@ def _write(writer: Writer, stamp: int, frame: str, marker: _Marker) -> None:
     used = {LINE_LIST: (1, 0, 0), TEXT: (0, 0, 1)}.get(marker.kind, (1, 1, 1))
     writer.header(stamp, frame).text(marker.namespace)
     writer.count(marker.number).count(marker.kind).count(action)
-    writer.doubles(
-        *from_planar((marker.origin[0], marker.origin[1], 0.0)), *(marker.size * axis for axis in used)
-    )
+    writer.doubles(*marker.origin, 0.0, 0.0, 0.0, 1.0, *(marker.size * axis for axis in used))
     writer.put(4, struct.pack("<4fiI?", *marker.colour, 0, 0, False))  # color, lifetime, frame_locked
     writer.rows(marker.points).count(0)  # points, colors
     writer.text("").header(0, "").text("").count(0).count(0)  # texture_resource, texture, uv_coordinates

@@ -1,57 +1,74 @@
-"""Messages that hold planar poses. Stamps are in nanoseconds."""
+"""Messages that hold poses. Stamps are in nanoseconds."""
 
 import numpy as np
 
-from ckis_ros.geometry.rigid import Rigid, from_planar
+from ckis_ros.geometry import se3
+from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.geometry.se2 import Pose
+from ckis_ros.geometry.space import PITCH, PLANE, ROLL, ROS_AXES, SPACE, YAW, Z, space_of
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.results import OdometryOutput
 from ckis_ros.pipeline.wire.cdr import Writer
 
 _UNMEASURED = 1e6  # The customary variance of an axis that odometry says nothing about.
+#: By degrees of freedom: where a ROS covariance has each entry of ours.
+_CELLS = {dof: [6 * a + b for a in ROS_AXES[:dof] for b in ROS_AXES[:dof]] for dof in (PLANE.dof, SPACE.dof)}
 
 
 def _spatial_rows(poses: Floats, columns: int) -> Floats:
+    """Each row starts with a geometry_msgs/Pose."""
     rows = np.zeros((len(poses), columns))
     rows[:, :2] = poses[:, :2]
-    half = poses[:, 2] * 0.5
-    rows[:, 5] = np.sin(half)
-    rows[:, 6] = np.cos(half)
+    half = poses[:, YAW] * 0.5
+    if poses.shape[1] == PLANE.dof:
+        rows[:, 5], rows[:, 6] = np.sin(half), np.cos(half)
+        return rows
+    # A quaternion is two complex numbers, x + iy and w + iz, and yaw turns both by half its angle.
+    roll, pitch, turn = poses[:, ROLL] * 0.5, poses[:, PITCH] * 0.5, np.exp(1j * half)
+    cr, sr, cp, sp = np.cos(roll), np.sin(roll), np.cos(pitch), np.sin(pitch)
+    xy, wz = turn * (sr * cp + 1j * cr * sp), turn * (cr * cp - 1j * sr * sp)
+    rows[:, 2:7] = np.column_stack([poses[:, Z], xy.real, xy.imag, wz.imag, wz.real])
     return rows
 
 
 def _spatial_covariance(covariance: Floats, others: float = 0.0) -> list[float]:
-    """6 × 6 by rows, from (3, 3) over x, y and yaw. `others` is the variance of z, roll and pitch."""
+    """6 × 6 by rows, from the order of a pose's axes. `others` is the variance of the axes that it lacks."""
     cells = [0.0] * 36
     cells[14] = cells[21] = cells[28] = others
-    for row, values in zip((0, 6, 30), covariance.tolist(), strict=True):
-        cells[row], cells[row + 1], cells[row + 5] = values
+    for cell, value in zip(_CELLS[len(covariance)], covariance.ravel().tolist(), strict=True):
+        cells[cell] = value
     return cells
 
 
 def pose_with_covariance(stamp: int, frame: str, pose: Pose, covariance: Floats) -> bytes:
-    """geometry_msgs/PoseWithCovarianceStamped; `covariance` is (3, 3), over x, y and yaw."""
-    return (
-        Writer().header(stamp, frame).doubles(*from_planar(pose), *_spatial_covariance(covariance)).finish()
-    )
+    """geometry_msgs/PoseWithCovarianceStamped; `covariance` is over the pose's coordinates."""
+    space = space_of(pose)
+    if space is PLANE:
+        cells = _spatial_covariance(covariance)
+    else:
+        jacobian = se3.to_fixed_axes(pose)
+        cells = (jacobian @ covariance @ jacobian.T).ravel().tolist()
+    return Writer().header(stamp, frame).doubles(*space.to_rigid(pose), *cells).finish()
 
 
 def odometry(stamp: int, parent: str, child: str, pose: Rigid, output: OdometryOutput) -> bytes:
     """nav_msgs/Odometry."""
-    vx, vy, spin = output.velocity
+    twist = [0.0] * 6
+    for axis, speed in zip(ROS_AXES, output.velocity, strict=False):
+        twist[axis] = speed
     writer = Writer().header(stamp, parent).text(child)
     writer.doubles(*pose, *_spatial_covariance(output.pose_covariance, _UNMEASURED))
-    writer.doubles(vx, vy, 0.0, 0.0, 0.0, spin, *_spatial_covariance(output.velocity_covariance, _UNMEASURED))
+    writer.doubles(*twist, *_spatial_covariance(output.velocity_covariance, _UNMEASURED))
     return writer.finish()
 
 
 def pose_array(stamp: int, frame: str, poses: Floats) -> bytes:
-    """geometry_msgs/PoseArray of `poses` (n, 3)."""
+    """geometry_msgs/PoseArray of `poses` (n, dof)."""
     return Writer().header(stamp, frame).rows(_spatial_rows(poses, 7)).finish()
 
 
 def particle_cloud(stamp: int, frame: str, poses: Floats, weights: Floats) -> bytes:
-    """nav2_msgs/ParticleCloud of `poses` (n, 3) and `weights` (n,)."""
+    """nav2_msgs/ParticleCloud of `poses` (n, dof) and `weights` (n,)."""
     rows = _spatial_rows(poses, 8)
     rows[:, 7] = weights
     return Writer().header(stamp, frame).rows(rows).finish()
