@@ -23,7 +23,12 @@ WRITE_BAG = click.option("--write-bag", is_flag=True, help="Also write DIR/bag, 
 
 #: Named as the fields of a Job.
 JOB_OPTIONS = (
-    click.option("--map", type=PATH, metavar="MAP.yaml", help="The map. Default: the one in the bag."),
+    click.option(
+        "--map",
+        type=PATH,
+        metavar="MAP",
+        help="A map YAML, or for 6-DoF a .pcd, .ply or .las cloud. Default: the bag's map.",
+    ),
     click.option("--params", type=PATH, metavar="FILE.yaml", help="A ROS 2 params file, such as Nav2's."),
     click.option("-p", "--param", "overrides", multiple=True, metavar="NAME:=VALUE", help="Set a parameter."),
     click.option(
@@ -31,6 +36,12 @@ JOB_OPTIONS = (
         type=(float, float, float),
         metavar="X Y YAW",
         help="The base in the map at the first measurement, in metres and radians. Default: search.",
+    ),
+    click.option(
+        "--initial-pose-3d",
+        type=(float,) * 6,
+        metavar="X Y Z ROLL PITCH YAW",
+        help="The same in full, for a point-cloud map. The angles are about fixed axes, as in a URDF.",
     ),
     click.option("--start", default=0.0, metavar="S", help="Skip this many seconds of the bag."),
     click.option("--duration", type=float, metavar="S", help="Stop this many seconds after --start."),
@@ -114,17 +125,21 @@ def replay(out: Path, write_bag: bool, write_map: bool, overwrite: bool, quiet: 
 @click.option(
     "--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", help="Of simulation and filter."
 )
+@click.option(
+    "--3d", "in_space", is_flag=True, help="A 3-D lidar and an IMU, in a point cloud of two floors."
+)
 @WRITE_BAG
 @OVERWRITE
 @QUIET
-def demo(out: Path | None, seed: int, write_bag: bool, overwrite: bool, quiet: bool) -> None:
+def demo(out: Path | None, seed: int, in_space: bool, write_bag: bool, overwrite: bool, quiet: bool) -> None:
     """Simulate a robot into a bag, and replay it."""
     from ckis_ros.replay import outputs
     from ckis_ros.replay.demo import default_folder, recorded_demo
 
     out = out or default_folder(overwrite)
-    with recorded_demo(out, seed, overwrite) as job:
-        click.echo(f"Replaying a simulated drive through a busy office, saved in {job.bag.parent}")
+    with recorded_demo(out, seed, overwrite, in_space) as job:
+        where = "up a ramp between two floors" if in_space else "through a busy office"
+        click.echo(f"Replaying a simulated drive {where}, saved in {job.bag.parent}")
         outcome = outputs.replay(job, out, write_bag=write_bag, overwrite=True, progress=not quiet)
     _show(outcome, out)
 
@@ -159,8 +174,8 @@ def sweep(
 ) -> None:
     """Rank parameter values over many runs and seeds.
 
-    Each of RUNS is a bag, or a folder with bag/ and any of map.yaml, params.yaml, reference.tum and
-    info.json. Run the same command again to resume.
+    Each of RUNS is a bag, or a folder with bag/ and any of map.yaml or map.pcd, params.yaml,
+    reference.tum and info.json. Run the same command again to resume.
     """
     from ckis_ros.replay.job import Job
     from ckis_ros.replay.sweep import ranking, run

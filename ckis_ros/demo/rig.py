@@ -38,6 +38,8 @@ _OUTPUTS = {
 _INPUTS = {
     "/tf": messages.TF_MESSAGE,
     "/scan": "sensor_msgs/msg/LaserScan",
+    "/points": "sensor_msgs/msg/PointCloud2",
+    "/imu": "sensor_msgs/msg/Imu",
     "/odom": "nav_msgs/msg/Odometry",
     "/initialpose": "geometry_msgs/msg/PoseWithCovarianceStamped",
 }

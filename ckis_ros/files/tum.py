@@ -11,6 +11,7 @@ import numpy as np
 from ckis_ros.errors import InputError
 from ckis_ros.files.documents import read_text, to_number
 from ckis_ros.geometry.se2 import Pose
+from ckis_ros.geometry.space import PLANE, PoseSpace, space_of
 from ckis_ros.numerics.arrays import Floats
 
 MAX_BYTES = 512 * 1024 * 1024
@@ -23,11 +24,11 @@ _STAMP = re.compile(r"\bt\b|time|stamp")
 
 class StampedPoses(NamedTuple):
     stamps: Floats  #: (n,) seconds, ascending.
-    poses: Floats  #: (n, 3): x, y, yaw.
+    poses: Floats  #: (n, dof): x, y and yaw, then in space z, roll and pitch.
 
 
-def read_tum(path: str | Path) -> StampedPoses:
-    """The planar poses of a TUM file, in order of time. Raises InputError.
+def read_tum(path: str | Path, space: PoseSpace = PLANE) -> StampedPoses:
+    """The poses of a TUM file in order of time, less what the `space` lacks. Raises InputError.
 
     Spaces, tabs, commas or semicolons separate the numbers. A header row and `#` comments are skipped.
     """
@@ -48,18 +49,21 @@ def read_tum(path: str | Path) -> StampedPoses:
             raise InputError(f"{where}: qx qy qz qw is not a unit quaternion")
         if abs(row[0]) > 1e11:
             raise InputError(f"{where}: the stamp {fields[0]} is too large to be in seconds")
-        numbers.extend(row)
+        stamp, x, y, z, qx, qy, qz, qw = row
+        numbers.extend((stamp, *space.from_rigid((x, y, z, qx, qy, qz, qw))))
     if not numbers:
         raise InputError(f"trajectory {path} holds no poses ({_LAYOUT})")
-    table = np.frombuffer(numbers).reshape(-1, 8)
-    stamps, x, y, _, qx, qy, qz, qw = table[np.argsort(table[:, 0], kind="stable")].T
-    if 2 * np.count_nonzero(np.diff(stamps)) + 2 < np.count_nonzero(np.diff(x) + np.diff(y)):
+    table = np.frombuffer(numbers).reshape(-1, 1 + space.dof)
+    order = np.argsort(table[:, 0], kind="stable")
+    stamps, poses = table[order, 0], table[order, 1:]
+    if 2 * np.count_nonzero(np.diff(stamps)) + 2 < np.count_nonzero(
+        np.diff(poses[:, :2], axis=0).sum(axis=1)
+    ):
         raise InputError(
             f"trajectory {path} gives many different poses the same stamp: were the stamps rounded,"
             " as a spreadsheet does? Save them with all their decimals"
         )
-    yaw = np.arctan2(2 * (qw * qz + qx * qy), qw * qw + qx * qx - qy * qy - qz * qz)
-    return StampedPoses(stamps.copy(), np.column_stack([x, y, yaw]))
+    return StampedPoses(stamps, poses)
 
 
 def _names_another_order(header: str) -> bool:
@@ -93,14 +97,14 @@ def _numbers(fields: list[str]) -> list[float]:
 def tum_line(stamp_ns: int, pose: Pose) -> str:
     """One line, with its newline."""
     seconds, nanoseconds = divmod(stamp_ns, 1_000_000_000)
-    x, y, yaw = pose
-    return (
-        f"{seconds}.{nanoseconds:09d} {x:.6f} {y:.6f} 0 0 0 {math.sin(yaw / 2):.9f} {math.cos(yaw / 2):.9f}\n"
-    )
+    space = space_of(pose)
+    x, y, z, qx, qy, qz, qw = space.to_rigid(pose)
+    out_of_plane = "0 0 0" if space is PLANE else f"{z:.6f} {qx:.9f} {qy:.9f}"
+    return f"{seconds}.{nanoseconds:09d} {x:.6f} {y:.6f} {out_of_plane} {qz:.9f} {qw:.9f}\n"
 
 
 def write_tum(path: str | Path, stamps: Floats, poses: Floats) -> None:
-    """Write stamps (n,) in seconds, to the microsecond, and poses (n, 3)."""
+    """Write stamps (n,) in seconds, to the microsecond, and poses (n, dof)."""
     with Path(path).open("w") as file:
-        for stamp, (x, y, yaw) in zip(stamps, poses, strict=True):
-            file.write(tum_line(round(float(stamp) * 1e6) * 1000, (x, y, yaw)))
+        for stamp, pose in zip(stamps, poses, strict=True):
+            file.write(tum_line(round(float(stamp) * 1e6) * 1000, tuple(pose)))

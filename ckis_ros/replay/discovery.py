@@ -5,14 +5,18 @@ from typing import Any
 
 from ckis_ros.errors import InputError
 from ckis_ros.files.landmarks import read_landmarks
+from ckis_ros.geometry.space import SPACE
 from ckis_ros.pipeline.channels.channel import list_inputs
 from ckis_ros.pipeline.inputs.registry import KINDS
 from ckis_ros.pipeline.parameters.table import TABLE
-from ckis_ros.pipeline.parameters.values import Parameters
+from ckis_ros.pipeline.parameters.values import DEFAULT_CLOUD_TOPIC, Parameters
 from ckis_ros.pipeline.results import Input
 from ckis_ros.replay.bags import codec
 from ckis_ros.replay.bags.bag import Bag
-from ckis_ros.replay.survey import has_detections
+from ckis_ros.replay.survey import first_message, frame_name, has_detections
+
+#: A cloud in one of these frames is some program's output. FAST-LIO calls its world `camera_init`.
+_WORLD_FRAMES = ("map", "odom", "world", "camera_init")
 
 
 def last_part(name: str) -> str:
@@ -28,6 +32,7 @@ class Discovery:
 
     def __init__(self, bag: Bag, parameters: Parameters, typed: Collection[str], namespace: str) -> None:
         self.bag, self.parameters = bag, parameters
+        self.space = parameters.space
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self._typed = typed
@@ -41,10 +46,12 @@ class Discovery:
 
     def is_chosen(self, name: str) -> bool:
         """False for a default, even one that a params file spells out."""
-        default = (
-            TABLE["scan_topic" if name == "scan0" else name].default if name in (*TABLE, "scan0") else ""
-        )
-        return name in self._typed or self.parameters[name].lstrip("/") != default
+        default = TABLE[name].default if name in TABLE else ""
+        if name == "scan0":
+            default = TABLE["scan_topic"].default
+        elif name == "cloud0" and self.space is SPACE:
+            default = DEFAULT_CLOUD_TOPIC
+        return name in self._typed or self.parameters.get(name, default).lstrip("/") != default
 
     def set(self, name: str, value: Any) -> None:
         self.parameters = self.parameters.updated({name: value})
@@ -98,12 +105,16 @@ class Discovery:
                     raise InputError(missing[-1])
             self.set(source.name, self.only(topics, source.kind, "--namespace NAME") if topics else "")
         self.warnings += [f"Left out: {problem}." for problem in missing]
-        if not self.is_chosen("scan0"):
+        if self.space is SPACE:
+            self._default_cloud(chosen)
+        elif not self.is_chosen("scan0"):
             self._default_lidar(chosen)
         if not chosen:
             self._other_sensors()
         inputs = list_inputs(self.parameters)
         self._home = self._home or inputs[0].topic.split("/")[1:-1]
+        if self.space is SPACE:
+            self._imu()
         return inputs
 
     def _default_lidar(self, chosen: Sequence[Input]) -> None:
@@ -123,13 +134,67 @@ class Discovery:
         if topic and (others := [other for other in scans if other != topic]):
             self.notes.append(f"Used {topic} and not {listing(others)}. Choose a lidar with {how}.")
 
+    def _default_cloud(self, chosen: Sequence[Input]) -> None:
+        """The lidar for a point-cloud map, unless one is configured."""
+        if scans := self.nearby(self.bag.of_type(codec.SCAN)):
+            self.notes.append(f"Left out {listing(scans)}: a LaserScan is not used in a point-cloud map.")
+        if any(source.needs_map and self.parameters[source.name] for source in chosen):
+            if not self.is_chosen("cloud0") and self.parameters.get("cloud0"):  # The default, spelled out.
+                self.set("cloud0", next(iter(self.named(DEFAULT_CLOUD_TOPIC, codec.CLOUD)), ""))
+            return
+        if not (clouds := self.bag.of_type(codec.CLOUD, codec.LIVOX)):
+            raise InputError(
+                "a point-cloud map needs a 3-D lidar, and the bag has no PointCloud2 or Livox CustomMsg."
+                f" Its topics: {self._topics()}"
+                + ". For a LaserScan, first make a grid from the map with `ckis grid`"
+                * bool(scans)
+            )
+        sensed = list(filter(self._is_sensed, clouds)) or clouds
+        topics = self.nearby(sensed)
+        if self.parameters.get("cloud0"):
+            topics = self.named(DEFAULT_CLOUD_TOPIC, codec.CLOUD) or topics
+        kinds = {
+            topic: "livox" if self.bag.topics[topic].type == codec.LIVOX else "cloud" for topic in clouds
+        }
+        options = " or ".join(f"-p {kind}0:=TOPIC" for kind in sorted(set(kinds.values())))
+        how = f"{options}, and add another lidar with {options.replace('0', '1')}"
+        topic = self.only(topics, "point cloud", how)
+        self.set("cloud0", "")
+        self.set(f"{kinds[topic]}0", topic)
+        if others := [other for other in clouds if other != topic]:
+            self.notes.append(f"Used {topic} and not {listing(others)}. Choose with {how}.")
+
+    def _is_sensed(self, topic: str) -> bool:
+        """Whether a cloud may come from a sensor, unlike a map or a registered scan."""
+        first = first_message(self.bag, topic)
+        frame = frame_name(first[1].header.frame_id) if first else ""
+        return last_part(frame) not in _WORLD_FRAMES and frame != self.parameters.global_frame_id
+
+    def _imu(self) -> None:
+        """Settle `imu_topic`. An IMU in the lidar's namespace beats others."""
+        if not self.parameters.imu_topic and "imu_topic" in self._typed:
+            return
+        every, how = self.bag.of_type(codec.IMU), "-p imu_topic:=TOPIC, or use none with -p imu_topic:=''"
+        if self.parameters.imu_topic:
+            if not (topics := self.named(self.parameters.imu_topic, codec.IMU)):
+                if "imu_topic" in self._typed:
+                    raise InputError(self.absent("imu_topic", codec.IMU))
+                self.warnings.append(f"Left out: {self.absent('imu_topic', codec.IMU)}.")
+        elif len(topics := self.nearby(every)) == 1 < len(every):
+            others = [other for other in every if other not in topics]
+            self.notes.append(f"Used the IMU {topics[0]} and not {listing(others)}. Choose with {how}.")
+        self.set("imu_topic", self.only(topics, "Imu", how) if topics else "")
+
+    def _topics(self) -> str:
+        return listing([f"{topic.name} ({last_part(topic.type)})" for topic in self.bag.topics.values()])
+
     def _other_sensors(self) -> None:
         """With nothing configured: the sensors that the given files call for, or else any that there is."""
-        has_landmarks, has_lidar = bool(self.parameters.landmark_map), bool(self.parameters["scan0"])
+        has_landmarks, has_lidar = bool(self.parameters.landmark_map), bool(self.parameters.input_topics())
         wanted = {"range": has_landmarks, "landmark": has_landmarks, "gnss": bool(self.parameters.datum)}
         found = {
             kind: self.nearby([t for t in self.bag.of_type(KINDS[kind].message_type) if not self._is_tf(t)])
-            for kind in ("cloud", *wanted)
+            for kind in ("cloud", "livox", *wanted)
         }
         if has_landmarks and not found["landmark"]:
             names = read_landmarks(self.parameters.landmark_map)
@@ -139,10 +204,9 @@ class Discovery:
         if not has_lidar and not kinds:
             kinds = [kind for kind in found if found[kind]][:1]
         if not has_lidar and not kinds:
-            topics = [f"{topic.name} ({last_part(topic.type)})" for topic in self.bag.topics.values()]
             raise InputError(
                 f"the bag has no lidar (LaserScan or PointCloud2), nor another sensor to localize by."
-                f" Its topics: {listing(topics)}"
+                f" Its topics: {self._topics()}"
             )
         for kind in kinds:
             self.set(f"{kind}0", self.only(found[kind], kind, f"-p {kind}0:=TOPIC"))

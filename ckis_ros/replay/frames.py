@@ -3,11 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from ckis_ros.errors import InputError
+from ckis_ros.geometry.space import SPACE
 from ckis_ros.replay.bags import codec
 from ckis_ros.replay.discovery import Discovery, last_part, listing
 from ckis_ros.replay.survey import FrameTree, first_message, frame_name
 
-_USUAL_BASES = ("base_footprint", "base_link")
+USUAL_BASES = ("base_footprint", "base_link")
 
 
 class NoOdometryError(InputError):
@@ -22,6 +23,7 @@ class FrameFinder:
         self._discovery, self._tree = discovery, tree
         self._parameters = discovery.parameters
         self._sensors = {topic: frame for topic, frame in sensors.items() if frame and frame not in mounted}
+        self._first = next(iter(sensors.values()), "")
         self._odometry = {  # Odometry frame and base frame, by topic.
             topic: (frame_name(first[1].header.frame_id), frame_name(first[1].child_frame_id))
             for topic in discovery.bag.of_type(codec.ODOMETRY)
@@ -62,13 +64,29 @@ class FrameFinder:
         self, anchor: str, world: str, odom: str, topic: str = "", child: str = ""
     ) -> dict[str, str]:
         base = self._base_frame(anchor, odom, world, child)
+        lidar = self._lone_lidar()
+        if lidar not in ("", world, odom) and not self._tree.connected(base, lidar):
+            base = lidar
         for sensor, frame in self._sensors.items():
             if not self._tree.connected(base, frame):
+                could_do_without = self._discovery.space is SPACE and self._discovery.parameters.use_odometry
                 raise InputError(
                     f"the bag has no transform from {base} to {frame}, the frame of {sensor}; was /tf_static"
                     f" recorded? Give it with --mount {frame} X Y Z ROLL PITCH YAW"
+                    + ", or leave the odometry out with -p use_odometry:=false"
+                    * could_do_without
                 )
         return {"global_frame_id": world, "odom_frame_id": odom, "base_frame_id": base, "odom_topic": topic}
+
+    def _lone_lidar(self) -> str:
+        """The first lidar's frame if it may serve as the base: in space, if nothing else refers to a base."""
+        discovery = self._discovery
+        is_free = not (discovery.parameters.use_odometry or discovery.is_chosen("base_frame_id"))
+        return (
+            self._first
+            if discovery.space is SPACE and is_free and self._first in self._sensors.values()
+            else ""
+        )
 
     def _anchor(self) -> str:
         """A frame that is surely on the robot: a sensor's if TF has it, or else the likeliest base."""
@@ -76,7 +94,7 @@ class FrameFinder:
         hung = [frame for frame in self._sensors.values() if frame in self._tree.parents]
         bases = [
             self._parameters.base_frame_id,
-            *_USUAL_BASES,
+            *USUAL_BASES,
             *(base for _, base in self._odometry.values()),
         ]
         leaves = [frame for frame in frames if frame in self._tree.moving]
@@ -154,7 +172,7 @@ class FrameFinder:
         frames += [child] if child and not frames else []
         if not self._discovery.is_chosen("base_frame_id"):
             below = chain[: chain.index(odom)][-1:] if odom in chain else []
-            found = self._named([configured, *_USUAL_BASES, child, *below], frames, "base_frame_id")
+            found = self._named([configured, *USUAL_BASES, child, *below], frames, "base_frame_id")
             return found or child or configured
         if found := self._named([configured], frames, "base_frame_id"):
             return found

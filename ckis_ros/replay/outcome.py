@@ -13,7 +13,7 @@ from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.pipeline.results import SECOND, Event, Miscalibration
 from ckis_ros.replay.mapping.changes import MapChanges
-from ckis_ros.replay.scoring import Comparison, compare, statistics
+from ckis_ros.replay.scoring import Comparison, compare, positions, statistics
 from ckis_ros.replay.track import STATUSES, Track
 from ckis_ros.replay.verdict import DroppedInput, verdict
 
@@ -24,7 +24,14 @@ class ReferencePoses(NamedTuple):
     """Poses to compare a run with."""
 
     source: str  #: A file or a topic.
-    poses: Floats  #: (n, 4): stamp in seconds, x, y and yaw in the map frame.
+    poses: Floats  #: (n, 1 + dof): stamp in seconds, and the pose in the map frame, in the track's space.
+
+
+class CloudSample(NamedTuple):
+    """A point-cloud map, thinned for the report."""
+
+    points: Floats  #: (n, 3) in the map frame.
+    cell: float  #: Metres. Nearly every cube of this side that a surface crosses holds a point.
 
 
 class Score(NamedTuple):
@@ -42,6 +49,7 @@ class Outcome:
     seed: int = 0
     time_zero: float | None = None  #: The stamp that the report calls 0 s; by default the first.
     grid: OccupancyMap | None = None
+    cloud: CloudSample | None = None  #: The map, in space.
     landmarks: Mapping[str, Sequence[Any]] = field(default_factory=dict)  #: x and y come first.
     reference: ReferencePoses | None = None
     recorded: ReferencePoses | None = None  #: By the localizer that ran while the bag was recorded.
@@ -56,6 +64,7 @@ class Outcome:
     miscalibrations: Sequence[Miscalibration] = ()
     changes: MapChanges | None = None  #: To `grid`.
     pose_given: bool = False  #: Whether the user or the bag gave an initial pose.
+    has_odometry: bool = True  #: False if the track's odometry is the lidar's own.
 
     @cached_property
     def _zero(self) -> float:
@@ -79,12 +88,13 @@ class Outcome:
 
     def _score(self, other: ReferencePoses) -> Score:
         rows = self.published
-        comparison = compare(self.track.columns("stamp", "sent_x", "sent_y", "sent_yaw")[rows], other.poses)
+        comparison = compare(
+            np.column_stack([self.track["stamp"], self.track.poses("sent")])[rows], other.poses
+        )
         comparison = comparison._replace(rows=rows[comparison.rows])
         figures: dict[str, Any] = {"reference": other.source, "poses": 0}
         if len(comparison.rows):
-            covariances = self.track.columns("cov_xx", "cov_xy", "cov_yy")[comparison.rows]
-            figures |= statistics(comparison, covariances)
+            figures |= statistics(comparison, self.track.position_covariances()[comparison.rows])
         return Score(other, comparison, figures)
 
     @cached_property
@@ -95,12 +105,13 @@ class Outcome:
         # A loss follows tracking, and lasts until the robot is tracked again.
         settled = np.flatnonzero(tracking | lost)
         losses = settled[np.diff(lost[settled].astype(int), prepend=1) > 0]
-        moves = np.diff(track.columns("odom_x", "odom_y"), axis=0)
+        moves = np.diff(positions(track.poses("odom")), axis=0)
         figures = {
+            "degrees_of_freedom": track.space.dof,
             "updates": len(track),
             "published_poses": len(self.published),
             "duration_s": float(seconds.max() - seconds.min()),
-            "distance_m": float(np.nansum(np.hypot(*moves.T))),
+            "distance_m": float(np.nansum(np.hypot.reduce(moves, axis=1))),
             "status_share": {status.value: float(track.has_status(status).mean()) for status in STATUSES},
             "first_status": STATUSES[int(track["status"][0])].value,
             "final_status": STATUSES[int(track["status"][-1])].value,

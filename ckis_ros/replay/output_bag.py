@@ -4,15 +4,13 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-
 from ckis_ros.localization.estimate import Status
 from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.pipeline.results import SECOND, Result
 from ckis_ros.pipeline.wire import poses, status
-from ckis_ros.pipeline.wire.maps import occupancy_grid
+from ckis_ros.pipeline.wire.maps import CLOUD_POINTS, CLOUD_TOPIC, occupancy_grid, point_cloud
 from ckis_ros.pipeline.wire.topics import topics_of
-from ckis_ros.replay.bags import codec
+from ckis_ros.replay.bags import codec, livox
 from ckis_ros.replay.bags.writer import BagWriter
 from ckis_ros.replay.run import Observer, Run
 from ckis_ros.replay.survey import frame_name
@@ -37,9 +35,7 @@ class OutputBag(Observer):
     def __init__(self, path: Path, run: Run) -> None:
         self._writer = BagWriter(path, {_MARK: "1"})
         self._run, self._pipeline = run, run.pipeline
-        self._store = get_typestore(Stores.ROS2_JAZZY)
-        for name, definition in _NAV2_TYPES.items():
-            self._store.register(get_types_from_msg(definition, name))
+        self._store = codec.typestore_with(_NAV2_TYPES)
         self._input_stores = {
             source.topic: codec.typestore_for(run.bag.topics[source.topic]) for source in run.pipeline.inputs
         }
@@ -47,6 +43,7 @@ class OutputBag(Observer):
         self._time = 0
         self._static: dict[str, Any] = {}
         self._grid: OccupancyMap | None = None
+        self._has_cloud = False
         self._status: Status | None = None
         self._diagnosed = 0
 
@@ -63,6 +60,8 @@ class OutputBag(Observer):
         self._writer.write("/" + topic.lstrip("/"), message_type, self._time, data, latched, store)
 
     def on_input(self, topic: str, message: Any) -> None:
+        if topic in self._run.bag.of_type(codec.LIVOX):
+            message = livox.as_point_cloud(message)
         message_type = getattr(message, "__msgtype__", codec.TRANSFORMS)
         if getattr(message, "transforms", None) == []:
             return
@@ -88,6 +87,10 @@ class OutputBag(Observer):
             self._write(
                 "/map", codec.GRID, occupancy_grid(stamp, parameters.global_frame_id, self._grid), True
             )
+        if not self._has_cloud and (model := pipeline.cloud_map):
+            self._has_cloud = True
+            cloud = point_cloud(stamp, parameters.global_frame_id, model.thinned(CLOUD_POINTS))
+            self._write(CLOUD_TOPIC, codec.CLOUD, cloud, latched=True)
         if result.odom is not None and parameters.use_odometry and not self._run.wiring.odometry_in_tf:
             odometry = poses.transform(stamp, parameters.odom_frame_id, parameters.base_frame_id, result.odom)
             self._write("/tf", codec.TRANSFORMS, odometry)

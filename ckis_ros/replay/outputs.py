@@ -17,29 +17,31 @@ from ckis_ros.replay.mapping import output_map
 from ckis_ros.replay.outcome import Outcome
 from ckis_ros.replay.report.page import write_report
 from ckis_ros.replay.run import Observer, Run
-from ckis_ros.replay.sources import input_files
-from ckis_ros.replay.track import quantile_columns
+from ckis_ros.replay.sources import input_files, job_parameters
+from ckis_ros.replay.track import Track, posterior_columns
 
 FILES = ("trajectory.tum", "posterior.csv", "report.html", "summary.json")
 
-_HEADER = "stamp,x,y,yaw,cov_xx,cov_xy,cov_yy,cov_yawyaw,particles,hypotheses,compression_error,fit,status"
+_BEFORE_FIT = 10  # Of the posterior's columns, those that precede `fit` and `status`.
+_FORMATS = {"particles": "%d", "hypotheses": "%d", "compression_error": "%.4g", "fit": "%.4f", "status": "%s"}
 
 
 class Tables(Observer):
     """Writes trajectory.tum and posterior.csv as the rows come."""
 
-    def __init__(self, trajectory: TextIO, posterior: TextIO, levels: tuple[float, ...]) -> None:
+    def __init__(self, trajectory: TextIO, posterior: TextIO, track: Track) -> None:
         self._trajectory, self._posterior = trajectory, posterior
-        self._format = (
-            "%d.%09d" + ",%.6f" * 3 + ",%.6g" * 4 + ",%d,%d,%.4g,%.4f,%s" + ",%.6f" * 3 * len(levels)
-        )
-        posterior.write(",".join([_HEADER, *quantile_columns(levels)]) + "\n")
+        names = posterior_columns(track.levels, track.space)
+        names[_BEFORE_FIT:_BEFORE_FIT] = "fit", "status"
+        formats = (_FORMATS.get(name, "%.6g" if name.startswith("cov_") else "%.6f") for name in names)
+        self._format = ",".join(["%d.%09d", *formats]) + "\n"
+        posterior.write(",".join(["stamp", *names]) + "\n")
 
     def on_row(self, result: Result, values: list[float]) -> None:
         if result.pose is not None:
             self._trajectory.write(tum_line(result.stamp_ns, result.pose))
-        row = (*divmod(result.stamp_ns, SECOND), *values[:10], result.fit, result.status.value, *values[10:])
-        self._posterior.write(self._format % row + "\n")
+        row = (*values[:_BEFORE_FIT], result.fit, result.status.value, *values[_BEFORE_FIT:])
+        self._posterior.write(self._format % (*divmod(result.stamp_ns, SECOND), *row))
 
 
 @interruptible()
@@ -56,6 +58,7 @@ def replay(
     inputs = input_files(job)
     names: tuple[str, ...] = (*output_bag.FILES, *FILES) if write_bag else FILES
     if write_map:
+        output_map.check_map_file(job_parameters(job).map_file)
         names = (*output_map.FILES, *names)
     check_folder(out, names, overwrite, inputs)
     if write_map:
@@ -75,7 +78,7 @@ def replay(
         with staged(out, names, stale) as staging:
             with ExitStack() as stack:
                 files = [stack.enter_context((staging / name).open("w", newline="")) for name in FILES[:2]]
-                observers: list[Observer] = [Tables(files[0], files[1], run.track.levels)]
+                observers: list[Observer] = [Tables(files[0], files[1], run.track)]
                 if write_bag:
                     observers.append(stack.enter_context(output_bag.OutputBag(staging / "bag", run)))
                 outcome = run.play(observers, progress)

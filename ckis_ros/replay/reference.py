@@ -11,12 +11,13 @@ import numpy as np
 from ckis_ros.errors import InputError
 from ckis_ros.files.tum import read_tum
 from ckis_ros.geometry import rigid
+from ckis_ros.geometry.space import PoseSpace
 from ckis_ros.pipeline.results import SECOND, nanoseconds
 from ckis_ros.replay.bags import codec
 from ckis_ros.replay.bags.bag import Bag
 from ckis_ros.replay.discovery import listing
 from ckis_ros.replay.outcome import ReferencePoses
-from ckis_ros.replay.scoring import interpolate
+from ckis_ros.replay.scoring import interpolate, table
 from ckis_ros.replay.survey import frame_name
 from ckis_ros.replay.track import Track
 from ckis_ros.replay.wiring import Wiring
@@ -29,11 +30,11 @@ POSE_TYPES = (
 )
 
 
-def _find(name: str, bag: Bag, tf_topics: list[str]) -> ReferencePoses | str:
+def _find(name: str, bag: Bag, tf_topics: list[str], space: PoseSpace) -> ReferencePoses | str:
     """The poses of a TUM file, or the name of a topic."""
     topic, topics = "/" + name.lstrip("/"), bag.of_type(*POSE_TYPES)
     if Path(name).expanduser().is_file():
-        stamps, poses = read_tum(name)
+        stamps, poses = read_tum(name, space)
         return ReferencePoses(name, np.column_stack([stamps, poses]))
     if topic in (*topics, *tf_topics):
         return topic
@@ -62,10 +63,10 @@ def _fixed_in(world: str, static: list[Any]) -> dict[str, rigid.Rigid]:
 class PoseLog:
     """Collects stamped poses of any of POSE_TYPES. Invalid ones are skipped."""
 
-    def __init__(self, placed: Mapping[str, rigid.Rigid]) -> None:
+    def __init__(self, placed: Mapping[str, rigid.Rigid], space: PoseSpace) -> None:
         """`placed` holds the frames whose pose in the map is known."""
         self.unplaced: set[str] = set()  #: Other frames that poses came in, which were taken to be the map's.
-        self._placed = placed
+        self._placed, self._space = placed, space
         self._values = array("d")
 
     def add(self, message: Any) -> None:
@@ -79,23 +80,24 @@ class PoseLog:
                 value = rigid.multiply(self._placed[frame], value)
             elif frame:
                 self.unplaced.add(frame)
-            self._values.fromlist([nanoseconds(message.header.stamp) / SECOND, *rigid.planar(value)])
+            self._values.fromlist(
+                [nanoseconds(message.header.stamp) / SECOND, *self._space.from_rigid(value)]
+            )
 
     def trajectory(self, source: str) -> ReferencePoses | None:
-        poses = np.array(self._values).reshape(-1, 4)
+        poses = np.array(self._values).reshape(-1, 1 + self._space.dof)
         return ReferencePoses(source, poses[np.argsort(poses[:, 0], kind="stable")]) if len(poses) else None
 
 
 def _corrected(corrections: ReferencePoses, track: Track) -> ReferencePoses | None:
     """The base at each update, as a TF listener saw it through a recorded map → odom."""
-    stamps, x, y, yaw = track.columns("stamp", "odom_x", "odom_y", "odom_yaw").T
-    offsets, _ = interpolate(corrections.poses, stamps)
-    known = np.isfinite(x)
+    stamps, odometry = track["stamp"], track.poses("odom")
+    known = np.isfinite(odometry[:, 0])
     if len(corrections.poses) > 1:  # A single one is static.
         known &= (stamps >= corrections.poses[0, 0]) & (stamps <= corrections.poses[-1, 0])
-    places = offsets[:, 0] + 1j * offsets[:, 1] + (x + 1j * y) * np.exp(1j * offsets[:, 2])
-    poses = np.column_stack([stamps, places.real, places.imag, yaw + offsets[:, 2]])[known]
-    return ReferencePoses(corrections.source, poses) if len(poses) else None
+    offsets = interpolate(corrections.poses, stamps[known])
+    poses = table(map(track.space.compose, offsets, odometry[known]), track.space.dof)
+    return ReferencePoses(corrections.source, np.column_stack([stamps[known], poses])) if len(poses) else None
 
 
 class References:
@@ -103,16 +105,17 @@ class References:
 
     def __init__(self, name: str | None, bag: Bag, wiring: Wiring) -> None:
         tf_topics, parameters = wiring.tf + wiring.tf_static, wiring.parameters
-        found = _find(name, bag, tf_topics) if name else None
+        space = parameters.space
+        found = _find(name, bag, tf_topics, space) if name else None
         self._file = found if isinstance(found, ReferencePoses) else None
         self._is_tf = isinstance(found, str) and found in tf_topics
         #: Whose messages to add to `poses`, if any.
         self.topic = found if isinstance(found, str) and not self._is_tf else None
         placed = _fixed_in(parameters.global_frame_id, wiring.static)
-        self.poses = PoseLog(placed)
+        self.poses = PoseLog(placed, space)
         self.warnings: list[str] = []
         self._world, self._odom = parameters.global_frame_id, parameters.odom_frame_id
-        self._recorded = {self._odom: PoseLog(placed), parameters.base_frame_id: PoseLog(placed)}
+        self._recorded = {frame: PoseLog(placed, space) for frame in (self._odom, parameters.base_frame_id)}
 
     def takes(self, child: str, stamped: Any) -> bool:
         """Keep a TransformStamped if it is another localizer's output, and say whether it is."""

@@ -13,19 +13,20 @@ from typing import Any
 from tqdm import tqdm
 
 from ckis_ros.errors import InputError
-from ckis_ros.geometry.rigid import planar
+from ckis_ros.geometry.space import PLANE
 from ckis_ros.localization.estimate import Estimate, Status
 from ckis_ros.localization.sensors.lidar2d.model import ScanOnMap
+from ckis_ros.numerics.arrays import Array
 from ckis_ros.pipeline.parameters.values import Parameters, spec_for
 from ckis_ros.pipeline.pipeline import Pipeline
-from ckis_ros.pipeline.results import SECOND, Input, Result
+from ckis_ros.pipeline.results import IMU, SECOND, Input, Result
 from ckis_ros.replay.bags.bag import Bag, Message
 from ckis_ros.replay.incidents import Incidents
 from ckis_ros.replay.interrupts import interruptible, stop_if_interrupted
 from ckis_ros.replay.job import Job
 from ckis_ros.replay.mapping.changes import find_changes
 from ckis_ros.replay.mapping.keyframes import Keyframes
-from ckis_ros.replay.outcome import Outcome
+from ckis_ros.replay.outcome import CloudSample, Outcome
 from ckis_ros.replay.reference import References
 from ckis_ros.replay.sources import params_warnings
 from ckis_ros.replay.survey import frame_name
@@ -38,6 +39,7 @@ PATIENCE = 5 * SECOND
 #: Motion is read from this long before the window, in ns, so that its first scans have odometry.
 MARGIN = 2 * SECOND
 
+_MOST_MAP_POINTS = 2_000_000  # For the report.
 _BATCH = 128  # Rows are recorded this many at a time, which keeps the filter in the CPU's caches in between.
 _LOG = logging.getLogger(__name__)
 _LOG.addHandler(logging.NullHandler())  # The summary holds the warnings.
@@ -80,8 +82,8 @@ class Run:
             pipeline.on_map(wiring.first_map)
             if pipeline.map is None and pipeline.needs_map:
                 raise InputError(f"cannot use {wiring.map[0]}: the localizer needs {pipeline.missing()[0]}")
-        self.track = Track(parameters.quantile_levels, for_report)
-        self._keyframes = Keyframes() if for_report else None
+        self.track = Track(parameters.quantile_levels, for_report, pipeline.space)
+        self._keyframes = Keyframes() if for_report and pipeline.space is PLANE else None
         self.now = max(wiring.start - MARGIN, bag.start)  #: The record time of the message in hand.
         self._observers: list[Observer] = []
         self._incidents = Incidents([source.topic for source in pipeline.inputs], wiring.start)
@@ -95,7 +97,12 @@ class Run:
         wiring, pipeline, routes = self.wiring, self.pipeline, self._routes()
         self.bag.undecodable.clear()  # Those met while looking around are about to be met again.
         self._on_tf("/tf_static", (), SimpleNamespace(transforms=wiring.static))
-        motion = {*wiring.tf, wiring.parameters.odom_topic, self._references.topic}
+        motion = {
+            *wiring.tf,
+            wiring.parameters.odom_topic,
+            wiring.parameters.imu_topic,
+            self._references.topic,
+        }
         messages = self.bag.read(routes, wiring.start - MARGIN, wiring.stop + PATIENCE)
         for self.now, topic, message in self._with_bar(messages) if progress else messages:  # noqa: B020
             stop_if_interrupted()
@@ -132,6 +139,8 @@ class Run:
                 routes[source.topic].append(partial(pipeline.on_measurement, source.name))
         if wiring.parameters.odom_topic:
             routes[wiring.parameters.odom_topic].append(pipeline.on_odometry)
+        if pipeline.uses_imu:
+            routes[wiring.parameters.imu_topic].append(pipeline.on_imu)
         for topic, handlers in routes.items():
             handlers.insert(0, partial(self._on_input, topic))
         for topic in wiring.map:
@@ -174,7 +183,7 @@ class Run:
                 self._keyframes.forget_before(newest.epoch, newest.stamp)
 
     def _on_initial_pose(self, message: Any) -> None:
-        if self.job.initial_pose and not self.pipeline.updates:
+        if self.job.has_initial_pose and not self.pipeline.updates:
             return  # --initial-pose holds at the first measurement.
         self._incidents.given_poses += self.pipeline.on_initial_pose(message)
 
@@ -214,11 +223,11 @@ class Run:
     def _record(self, result: Result) -> None:
         published, cpu_us = result.pose is not None, result.cpu_us or math.nan
         estimate = Estimate(result.status, result.posterior, published, result.fit, 0)
-        points = result.measurement.points[:2].T if isinstance(result.measurement, ScanOnMap) else None
+        space, points = self.track.space, self._points(result.measurement)
         self._has_lidar |= points is not None
         self._incidents.empty_scans += points is not None and not len(points)
         self._incidents.clock_jumps = result.epoch
-        odom = result.odom and planar(result.odom)
+        odom = result.odom and space.from_rigid(result.odom)
         values = self.track.add(
             result.stamp,
             estimate,
@@ -228,7 +237,7 @@ class Run:
             cpu_us,
             result.pose,
             epoch=result.epoch,
-            motion=planar(result.motion) if result.motion and self._has_lidar else None,
+            motion=space.from_rigid(result.motion) if result.motion and self._has_lidar else None,
             sightings=result.sightings,
         )
         if self._keyframes and points is not None:
@@ -236,10 +245,24 @@ class Run:
         for observer in self._observers:
             observer.on_row(result, values)
 
+    def _points(self, measurement: Any) -> Array | None:
+        """A lidar's returns in the base's frame: (n, 2), or in space (n, 3). None for any other sensor."""
+        if self.track.space is PLANE:
+            return measurement.points[:2].T if isinstance(measurement, ScanOnMap) else None
+        from ckis_ros.localization.sensors.lidar3d.model import CloudOnMap
+
+        return measurement.points.T if isinstance(measurement, CloudOnMap) else None
+
     def _was_starved(self) -> bool:
         """Whether it never tracked, and may have lacked something. If it judged the last scans, it didn't."""
         track = self.track
         return not (track.has_status(Status.TRACKING).any() or track.has_status(Status.LOST)[-1])
+
+    def _cloud_sample(self) -> CloudSample | None:
+        model = self.pipeline.cloud_map
+        if model is None or self.track.snapshots is None:
+            return None
+        return CloudSample(model.thinned(_MOST_MAP_POINTS), model.cell)
 
     def _outcome(self) -> Outcome:
         job, bag, wiring, pipeline = self.job, self.bag, self.wiring, self.pipeline
@@ -258,11 +281,13 @@ class Run:
             seed=pipeline.seed,
             time_zero=(bag.start - wiring.lag) / SECOND,
             grid=pipeline.map,
+            cloud=self._cloud_sample(),
             changes=changes,
             events=pipeline.events,
             calibration=pipeline.calibration,
             miscalibrations=pipeline.miscalibrations,
             pose_given=bool(parameters.set_initial_pose or self._incidents.given_poses),
+            has_odometry=parameters.use_odometry,
             landmarks=pipeline.landmarks,
             reference=reference,
             recorded=recorded,
@@ -277,11 +302,12 @@ class Run:
                 *self._incidents.warnings(bag.start, wiring.stop),
                 *(text.rstrip(".") + "." for text in pipeline.warnings),
             ],
-            notes=[*_superseded(parameters), *wiring.notes, *self._incidents.notes()],
+            notes=[*_unused(job, parameters), *wiring.notes, *self._incidents.notes()],
             inputs={
                 "bag": str(job.bag),
                 "map": parameters.map_file or next(iter(wiring.map), None),
                 **{source.name: source.topic for source in pipeline.inputs},
+                **({IMU: parameters.imu_topic} if pipeline.uses_imu else {}),
                 "odometry": next(iter(odometry), None) if parameters.use_odometry else None,
                 "frames": [parameters[f"{name}_frame_id"] for name in ("global", "odom", "base")],
                 **{f"mount {frame}": numbers for frame, *numbers in job.mounts},
@@ -292,14 +318,16 @@ class Run:
         )
 
 
-def _superseded(parameters: Parameters) -> Iterator[str]:
+def _unused(job: Job, parameters: Parameters) -> Iterator[str]:
+    if job.initial_pose_3d and parameters.space is PLANE:
+        yield "The map is not a point cloud, so only X, Y and YAW of --initial-pose-3d were used."
     if names := parameters.superseded():
         yield f"These AMCL parameters are superseded and have no effect: {', '.join(names)}."
 
 
 def _changed(parameters: Parameters) -> dict[str, Any]:
     """The values that differ from the defaults and have an effect, other than those listed as inputs."""
-    listed = {"map_file", "scan_topic", *(given.name for given in parameters.input_topics())}
+    listed = {"map_file", "scan_topic", "imu_topic", *(given.name for given in parameters.input_topics())}
     return {
         name: str(value) if value in (math.inf, -math.inf) else value  # JSON has no infinity.
         for name, value in parameters.given.items()

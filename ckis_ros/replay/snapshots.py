@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ckis_ros.geometry import se3
+from ckis_ros.geometry.space import PITCH, ROLL, Z
 from ckis_ros.localization.estimate import Posterior
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.pipeline.results import Sighting
@@ -19,7 +21,7 @@ _MOST_SIGHTINGS = 30
 class Snapshot(NamedTuple):
     """One picture of the report's animation."""
 
-    scan: Array  #: (n, 2), metres in the base frame.
+    scan: Array  #: (n, 2), metres ahead of the base and to its left, as seen from above.
     particles: Floats  #: (m, 3): x, y and yaw in the map frame.
     weights: Floats  #: (m,)
     sightings: Sequence[Sighting]
@@ -34,7 +36,10 @@ class Snapshots:
     def add(self, posterior: Posterior | None, points: Array | None, sightings: Sequence[Sighting]) -> None:
         scan = particles = weights = b""
         if points is not None:
-            scan = points[:: len(points) // (_MOST_POINTS + 1) + 1].T.astype(np.float32, copy=False).tobytes()
+            points = points[:: len(points) // (_MOST_POINTS + 1) + 1]
+            if posterior is not None and len(pose := posterior.pose) > Z:
+                points = points @ se3.matrix((0.0, 0.0, 0.0, 0.0, pose[ROLL], pose[PITCH]))[:3, :3].T
+            scan = points[:, :2].T.astype(np.float32, copy=False).tobytes()
         if posterior is not None:
             stride = len(posterior.weights) // (_MOST_PARTICLES + 1) + 1
             particles, weights = (

@@ -15,9 +15,12 @@ def job_parameters(job: Job) -> Parameters:
     """The params file, overridden by -p, overridden by the other options."""
     parameters = Parameters.load(job.params, job.overrides, job.namespace or None)
     changes: dict[str, object] = {"map_file": str(job.map)} if job.map else {}
-    if job.initial_pose:
-        names = ("initial_pose.x", "initial_pose.y", "initial_pose.yaw")
-        changes |= {"set_initial_pose": True, **dict(zip(names, job.initial_pose, strict=True))}
+    if job.has_initial_pose:
+        x, y, yaw = job.initial_pose or (0.0, 0.0, 0.0)
+        pose = job.initial_pose_3d or (x, y, 0.0, 0.0, 0.0, yaw)  # Three zeros leave z, roll and pitch open.
+        axes = ("x", "y", "z", "roll", "pitch", "yaw")
+        changes |= {f"initial_pose.{axis}": value for axis, value in zip(axes, pose, strict=True)}
+        changes |= {"set_initial_pose": True, "initial_pose.is_3d": bool(job.initial_pose_3d)}
     return parameters.updated(changes)
 
 

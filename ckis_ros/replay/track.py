@@ -9,6 +9,7 @@ from tempfile import TemporaryFile
 import numpy as np
 
 from ckis_ros.geometry.se2 import Pose
+from ckis_ros.geometry.space import PITCH, PLANE, ROLL, YAW, PoseSpace, Z
 from ckis_ros.localization.estimate import Estimate, Status
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.pipeline.results import Sighting
@@ -16,41 +17,53 @@ from ckis_ros.replay.snapshots import Snapshots
 
 STATUSES = tuple(Status)
 
-#: `stamp` is in seconds, `status` indexes STATUSES, and `sent_*` is the published pose. Unknowns are NaN.
-COLUMNS = (
-    *("stamp", "status", "published", "fit", "cpu_us", "epoch"),
-    *("sent_x", "sent_y", "sent_yaw", "odom_x", "odom_y", "odom_yaw"),
-    *("motion_x", "motion_y", "motion_yaw"),
-    *("x", "y", "yaw", "cov_xx", "cov_xy", "cov_yy", "cov_yawyaw", "particles", "hypotheses"),
-    "compression_error",
+#: A track's columns are these, then `sent_x` and so on for the published pose, `odom_x`, `motion_x`, and the
+#: `posterior_columns`. `stamp` is in seconds, and `status` indexes STATUSES. Unknowns are NaN.
+_STATE = ("stamp", "status", "published", "fit", "cpu_us", "epoch")
+_PLANAR = (
+    *("x", "y", "yaw", "cov_xx", "cov_xy", "cov_yy", "cov_yawyaw"),
+    *("particles", "hypotheses", "compression_error"),
 )
-NOWHERE: Pose = (math.nan, math.nan, math.nan)
+_SPATIAL = ("z", "roll", "pitch", "cov_xz", "cov_yz", "cov_zz", "cov_rollroll", "cov_pitchpitch")
 
 _BLOCK_ROWS = 2048
 
 
-def quantile_columns(levels: Sequence[float]) -> list[str]:
-    return [f"{axis}_q{level}" for axis in ("x", "y", "yaw") for level in levels]
+def quantile_columns(levels: Sequence[float], axes: Sequence[str]) -> list[str]:
+    return [f"{axis}_q{level}" for axis in axes for level in levels]
 
 
-def posterior_values(estimate: Estimate, levels: int) -> list[float]:
-    """COLUMNS from `x` on, then the quantiles of each axis."""
+def posterior_columns(levels: Sequence[float], space: PoseSpace) -> list[str]:
+    """What is kept of a posterior. In space, further columns follow all those of the plane."""
+    names = [*_PLANAR, *quantile_columns(levels, PLANE.axes)]
+    return names if space is PLANE else [*names, *_SPATIAL, *quantile_columns(levels, space.axes[Z:])]
+
+
+def posterior_values(estimate: Estimate, levels: int, space: PoseSpace) -> list[float]:
+    """In the order of `posterior_columns`."""
     posterior = estimate.posterior
     if posterior is None:
-        return [math.nan] * 7 + [0, 0] + [math.nan] * (1 + 3 * levels)
-    (xx, xy, _), (_, yy, _), (_, _, yawyaw) = posterior.covariance.tolist()
+        unknown = 1 + space.dof * levels + len(_SPATIAL) * (space is not PLANE)
+        return [math.nan] * 7 + [0, 0] + [math.nan] * unknown
+    pose, cov = posterior.pose, posterior.covariance.tolist()
     sizes = len(posterior.weights), len(posterior.modes)
     quantiles = posterior.quantiles.T.ravel().tolist()
-    return [*posterior.pose, xx, xy, yy, yawyaw, *sizes, posterior.compression_error, *quantiles]
+    values = [*pose[:Z], cov[0][0], cov[0][1], cov[1][1], cov[YAW][YAW], *sizes, posterior.compression_error]
+    values += quantiles[: Z * levels]
+    if space is not PLANE:
+        values += [*pose[Z:], cov[0][Z], cov[1][Z], cov[Z][Z], cov[ROLL][ROLL], cov[PITCH][PITCH]]
+        values += quantiles[Z * levels :]
+    return values
 
 
 class Track:
     """Every update's numbers, and for a report its scan and cloud, on disk."""
 
-    def __init__(self, levels: Sequence[float], for_report: bool = True) -> None:
-        self.levels = tuple(levels)
+    def __init__(self, levels: Sequence[float], for_report: bool = True, space: PoseSpace = PLANE) -> None:
+        self.levels, self.space = tuple(levels), space
         self.snapshots = Snapshots() if for_report else None
-        self._names = (*COLUMNS, *quantile_columns(levels))
+        poses = (f"{source}_{axis}" for source in ("sent", "odom", "motion") for axis in space.axes)
+        self._names = (*_STATE, *poses, *posterior_columns(levels, space))
         self._values = array("d")  # The rows after those in the file.
         self._file = TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
@@ -75,17 +88,18 @@ class Track:
     ) -> list[float]:
         """Record an update, and return its posterior_values().
 
-        points: The scan (n, 2), in the base frame.
+        points: The scan (n, 2), or (n, 3) in space, in the base frame.
         pose: What was published, if that may differ from the posterior's pose.
         motion: The base by lidar odometry, in a frame of its own.
         """
         row = len(self)
         if self.snapshots is not None:
             self.snapshots.add(estimate.posterior, points, sightings)
-        values = posterior_values(estimate, len(self.levels))
-        sent = (pose or values[:3]) if published else NOWHERE
+        values = posterior_values(estimate, len(self.levels), self.space)
+        nowhere = (math.nan,) * self.space.dof
+        sent = (pose or estimate.posterior.pose) if published and estimate.posterior else nowhere
         state = (STATUSES.index(estimate.status), published, estimate.fit, cpu_us, epoch)
-        self._values.fromlist([stamp, *state, *sent, *(odom or NOWHERE), *(motion or NOWHERE), *values])
+        self._values.fromlist([stamp, *state, *sent, *(odom or nowhere), *(motion or nowhere), *values])
         if (row + 1) % _BLOCK_ROWS == 0:
             self._file.seek(0, 2)
             self._file.write(np.reshape(self._values, (_BLOCK_ROWS, -1)).T.tobytes())
@@ -104,6 +118,16 @@ class Track:
 
     def columns(self, *names: str) -> Floats:
         return np.column_stack([self[name] for name in names])
+
+    def poses(self, source: str = "") -> Floats:
+        """(n, dof): the "sent", "odom" or "motion" poses, or by default the posterior's."""
+        return self.columns(*(f"{source}_{axis}".lstrip("_") for axis in self.space.axes))
+
+    def position_covariances(self) -> Floats:
+        """(n, 2, 2) over x and y, or in space (n, 3, 3)."""
+        axes = "xy" if self.space is PLANE else "xyz"
+        names = (f"cov_{min(row, column)}{max(row, column)}" for row in axes for column in axes)
+        return self.columns(*names).reshape(-1, len(axes), len(axes))
 
     def has_status(self, status: Status) -> Array:
         return self["status"] == STATUSES.index(status)

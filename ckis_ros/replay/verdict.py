@@ -136,7 +136,10 @@ def _overall(figures: Mapping[str, Any], pose_given: bool) -> Verdict:
         f" over {duration(figures['duration_s'])} and {length(figures['distance_m'])} of odometry."
     )
     if errors.get("poses"):
-        detail += f" Position RMSE against the reference is {length(errors['position_rmse_m'])}."
+        turn = (
+            f", and rotation RMSE {errors['rotation_rmse_deg']:.2f}°" if "rotation_rmse_deg" in errors else ""
+        )
+        detail += f" Position RMSE against the reference is {length(errors['position_rmse_m'])}{turn}."
     if wrong := errors.get("confidently_wrong"):
         detail += (
             f" {wrong:,} of {errors['poses']:,} scored poses are over 1 m from it and far outside their"

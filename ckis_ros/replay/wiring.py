@@ -7,18 +7,17 @@ from itertools import takewhile
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-
 from ckis_ros.errors import InputError
 from ckis_ros.files.landmarks import read_landmarks
-from ckis_ros.geometry import rigid
+from ckis_ros.geometry import se3
+from ckis_ros.geometry.space import SPACE
 from ckis_ros.pipeline.inputs.landmarks import is_tf_topic
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import SECOND, Input, nanoseconds
 from ckis_ros.replay.bags import codec
 from ckis_ros.replay.bags.bag import Bag
-from ckis_ros.replay.discovery import Discovery, listing
-from ckis_ros.replay.frames import FrameFinder, NoOdometryError
+from ckis_ros.replay.discovery import Discovery, last_part, listing
+from ckis_ros.replay.frames import USUAL_BASES, FrameFinder, NoOdometryError
 from ckis_ros.replay.job import Job, Mount
 from ckis_ros.replay.sources import job_parameters, typed_names
 from ckis_ros.replay.survey import SURVEY_SECONDS, FrameTree, detections, first_message, frame_name
@@ -89,13 +88,20 @@ def wire(job: Job, bag: Bag) -> Wiring:
             frames = finder.find(map_frame, has_lidar)
     parameters = discovery.parameters.updated(frames)
     if not parameters.map_file and first_map is None and has_lidar:
-        raise InputError("there is no map: the bag holds none, so pass --map MAP.yaml")
+        raise InputError("there is no map: the bag holds none, so pass --map MAP.yaml, or a point cloud")
 
     base = parameters.base_frame_id
-    _check_mounts(mounted, base, tree, sensors.values(), all(source.needs_map for source in inputs))
-    robot = {frame for end in (base, *sensors.values()) for frame in tree.chain(end)} - {
-        parameters.odom_frame_id
-    }
+    if (
+        parameters.space is SPACE
+        and base in sensors.values()
+        and last_part(base) not in (*USUAL_BASES, discovery.parameters.base_frame_id)
+    ):
+        discovery.notes.append(
+            f"The poses are those of the lidar's frame, {base}, which was taken for the base."
+        )
+    on_board = [*sensors.values(), *_imu_frame(bag, parameters, start)]
+    _check_mounts(mounted, base, tree, on_board, all(source.needs_map for source in inputs))
+    robot = {frame for end in (base, *on_board) for frame in tree.chain(end)} - {parameters.odom_frame_id}
     rivals = {(parent, child) for parent, child in tree.rivals if child in robot}
     discovery.warnings += [
         f"{child} has two parents in TF: {tree.parents[child]} was used, and not {parent}."
@@ -104,7 +110,7 @@ def wire(job: Job, bag: Bag) -> Wiring:
     ]
     if parameters.use_odometry:
         discovery.warnings += _skews(bag, tf, parameters, firsts)
-    static = tree.rare_mounts(base, sensors.values(), start - SECOND, begin) | tree.static
+    static = tree.rare_mounts(base, on_board, start - SECOND, begin) | tree.static
     static |= {frame_name(mount[0]): _mount(base, mount) for mount in job.mounts}
     poses = (
         []
@@ -199,16 +205,20 @@ def _sensor_frame(source: Input, message: Any) -> str:
     """The frame that TF must place, or nothing for a sensor that can do without."""
     if source.kind == "landmark" and message.transforms:
         return frame_name(message.transforms[0].header.frame_id)
-    return frame_name(message.header.frame_id) if source.kind in ("scan", "cloud") else ""
+    return frame_name(message.header.frame_id) if source.kind in ("scan", "cloud", "livox") else ""
+
+
+def _imu_frame(bag: Bag, parameters: Parameters, start: int) -> list[str]:
+    """One frame or none. TF need not place it."""
+    is_used = parameters.space is SPACE and parameters.imu_topic
+    first = first_message(bag, parameters.imu_topic, start) if is_used else None
+    return [frame_name(first[1].header.frame_id)] if first else []
 
 
 def _mount(base: str, mount: Mount) -> Any:
     """A geometry_msgs/TransformStamped."""
     frame, x, y, z, roll, pitch, yaw = mount
-    value: rigid.Rigid = (x, y, z, 0.0, 0.0, 0.0, 1.0)
-    for axis, angle in zip(np.eye(3)[::-1], (yaw, pitch, roll), strict=True):
-        qx, qy, qz = (axis * np.sin(angle / 2)).tolist()
-        value = rigid.multiply(value, (0.0, 0.0, 0.0, qx, qy, qz, float(np.cos(angle / 2))))
+    value = se3.to_rigid((x, y, yaw, z, roll, pitch))
     rotation = SimpleNamespace(**dict(zip("xyzw", value[3:], strict=True)))
     return SimpleNamespace(
         header=SimpleNamespace(stamp=SimpleNamespace(sec=0, nanosec=0), frame_id=base),

@@ -1,12 +1,14 @@
 """Simulated records saved in each bag format, by rosbags' writers."""
 
 import struct
+from functools import cache
 
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from ckis_ros.replay.bags.codec import typestore
+from ckis_ros.replay.bags.codec import typestore_with
 from ckis_ros.simulation.messages import nanoseconds
+from ckis_ros.simulation.spatial.drivers import DEFINITIONS
 
 ROS2_FORMATS = {
     "sqlite3": ("SQLITE3", "NONE"),
@@ -17,6 +19,14 @@ ROS2_FORMATS = {
     "mcap-file-zstd": ("MCAP", "FILE"),
 }
 FORMATS = (*ROS2_FORMATS, "mcap-unchunked", "ros1", "ros1-bz2", "ros1-lz4")
+
+#: Livox's types, as its ROS 2 driver and its first ROS 1 driver name them.
+_LIVOX = DEFINITIONS | {name.replace("driver2", "driver"): text for name, text in DEFINITIONS.items()}
+
+
+@cache
+def typestore():
+    return typestore_with(_LIVOX)
 
 
 def save(path, records, kind="mcap", late=0.0):
@@ -53,6 +63,8 @@ def _save_ros1(path, records, compression):
     store.register(
         get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage")
     )
+    for name, text in _LIVOX.items():
+        store.register(get_types_from_msg(text, name))
     writer = rosbag1.Writer(path)
     writer.chunk_threshold = 50_000
     if compression:

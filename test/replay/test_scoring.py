@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from ckis_ros.files.tum import write_tum
+from ckis_ros.files.tum import read_tum, write_tum
+from ckis_ros.geometry.space import SPACE
 from ckis_ros.replay.scoring import compare, statistics
 
 
@@ -11,9 +12,9 @@ def circle(stamps):
     )
 
 
-def score(estimate, reference, covariance=(1.0, 0.0, 1.0)):
+def score(estimate, reference, covariance=((1.0, 0.0), (0.0, 1.0))):
     comparison = compare(estimate, reference)
-    return statistics(comparison, np.tile(covariance, (len(comparison.rows), 1)))
+    return statistics(comparison, np.tile(covariance, (len(comparison.rows), 1, 1)))
 
 
 @pytest.mark.parametrize("period", [0.003, 0.037, 0.1, 0.7])
@@ -50,5 +51,56 @@ def test_coverage_of_a_correlated_gaussian():
     reference = circle(np.arange(20_000) / 10)
     estimate = reference.copy()
     estimate[:, 1:3] += np.random.default_rng(0).multivariate_normal([0, 0], [[4, 1.8], [1.8, 1]], 20_000)
-    assert score(estimate, reference, (4, 1.8, 1))["ellipse_95_coverage"] == pytest.approx(0.95, abs=0.005)
-    assert score(estimate, reference, (4, -1.8, 1))["ellipse_95_coverage"] < 0.7
+    assert score(estimate, reference, [[4, 1.8], [1.8, 1]])["ellipse_95_coverage"] == pytest.approx(
+        0.95, abs=0.005
+    )
+    assert score(estimate, reference, [[4, -1.8], [-1.8, 1]])["ellipse_95_coverage"] < 0.7
+
+
+def tumbling(stamps):
+    """Poses in space that pass close to a pitch of 90°."""
+    return np.column_stack([circle(stamps), stamps / 3, 2 * np.sin(stamps), 1.57 * np.sin(0.7 * stamps)])
+
+
+def test_agrees_with_evo_in_space(tmp_path):
+    pytest.importorskip("evo", reason="needs evo")
+    from evo.core import metrics
+    from evo.tools.file_interface import read_tum_trajectory_file
+
+    reference = tumbling(np.arange(0, 30, 0.1))
+    estimate = reference + np.random.default_rng(0).normal(0, [0] + [0.2] * 6, reference.shape)
+    paths = tmp_path / "estimate", tmp_path / "reference"
+    for path, poses in zip(paths, (estimate, reference), strict=True):
+        write_tum(path, poses[:, 0], poses[:, 1:])
+    ours = score(*(np.column_stack(read_tum(path, SPACE)) for path in paths), np.eye(3))
+    for name, relation in (
+        ("position_rmse_m", "translation_part"),
+        ("rotation_rmse_deg", "rotation_angle_deg"),
+    ):
+        ape = metrics.APE(metrics.PoseRelation[relation])
+        ape.process_data(tuple(map(read_tum_trajectory_file, paths)))
+        assert ours[name] == pytest.approx(ape.get_statistic(metrics.StatisticsType.rmse), rel=1e-5)
+
+
+def test_rotations_are_interpolated_through_a_vertical_pitch():
+    def looping(stamps):  # Pitches on past 90°, where roll and yaw each leap by half a turn.
+        turns = ((0, 0, 0, 0, np.sin(stamp / 2), 0, np.cos(stamp / 2)) for stamp in stamps)
+        return np.column_stack([stamps, list(map(SPACE.from_rigid, turns))])
+
+    figures = score(looping(np.arange(0.1, 6, 0.4)), looping(np.arange(0, 6.5, 0.2)), np.eye(3))
+    assert (figures["matching"], figures["poses"]) == ("interpolated", 15)
+    assert figures["rotation_rmse_deg"] < 1e-6
+
+
+def test_coverage_of_the_ellipsoid():
+    covariance = np.array([[4, 1.5, -0.8], [1.5, 1, -0.3], [-0.8, -0.3, 0.25]])
+    reference = tumbling(np.arange(20_000) / 10)
+    estimate = reference.copy()
+    estimate[:, [1, 2, 4]] += np.random.default_rng(0).multivariate_normal([0, 0, 0], covariance, 20_000)
+    figures = score(estimate, reference, covariance)
+    assert figures["ellipsoid_95_coverage"] == pytest.approx(0.95, abs=0.005)
+    assert figures["ellipse_95_coverage"] == pytest.approx(0.95, abs=0.005)
+    assert (figures["horizontal_rmse_m"], figures["height_rmse_m"]) == pytest.approx((5**0.5, 0.5), rel=0.02)
+    assert figures["median_sigma_m"] == pytest.approx(5.25**0.5)
+    estimate[:, 4] += 5  # The wrong floor.
+    assert score(estimate, reference, covariance)["confidently_wrong"] == 20_000

@@ -1,6 +1,6 @@
 """ROS messages to and from bytes. For standard types, a bag needs no definitions of its own."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -10,6 +10,8 @@ from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typest
 from rosbags.typesys.store import Typestore
 
 from ckis_ros.errors import InputError
+from ckis_ros.pipeline.inputs.livox import LivoxAdapter
+from ckis_ros.replay.bags import livox
 from ckis_ros.replay.bags.storage import GARBAGE, RecordedTopic
 from ckis_ros.replay.bags.unpacking import MIB, TooLargeError, check_size
 
@@ -18,6 +20,8 @@ ODOMETRY = "nav_msgs/msg/Odometry"
 GRID = "nav_msgs/msg/OccupancyGrid"
 SCAN = "sensor_msgs/msg/LaserScan"
 CLOUD = "sensor_msgs/msg/PointCloud2"
+LIVOX = LivoxAdapter.message_type
+IMU = "sensor_msgs/msg/Imu"
 RANGE = "sensor_msgs/msg/Range"
 POSE_WITH_COVARIANCE = "geometry_msgs/msg/PoseWithCovarianceStamped"
 
@@ -36,9 +40,17 @@ def typestore() -> Typestore:
     return get_typestore(Stores.ROS2_JAZZY)
 
 
+def typestore_with(definitions: Mapping[str, str]) -> Typestore:
+    """The standard types, and these others: by name, the text of a .msg file."""
+    store = get_typestore(Stores.ROS2_JAZZY)
+    for name, definition in definitions.items():
+        store.register(get_types_from_msg(definition, name))
+    return store
+
+
 def typestore_for(topic: RecordedTopic) -> Typestore:
     """One that knows the topic's type: as standard, or else from the bag's own definition."""
-    if topic.type in typestore().types:
+    if topic.type in typestore().types or topic.type == LIVOX:
         return typestore()
     store = get_typestore(Stores.ROS2_JAZZY)
     try:
@@ -62,6 +74,8 @@ def decode(store: Typestore, data: bytes, message_type: str, ros1: bool) -> Any:
 
     Raises TooLargeError, or else one of UNDECODABLE.
     """
+    if message_type == LIVOX:
+        return livox.decode(data, ros1)
     if message_type == RANGE and (ros1 or _lacks_variance(data)):
         data += bytes(4)
     if ros1:

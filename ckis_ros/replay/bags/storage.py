@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from ckis_ros.errors import InputError
+from ckis_ros.pipeline.inputs.livox import LivoxAdapter
 from ckis_ros.replay.bags.unpacking import MIB, TooLargeError, WrongSizeError, zstd
 
 FOREVER = 2**63 - 1
@@ -49,6 +50,8 @@ class RecordedTopic:
         package, kind = message_type.split("/")[0], message_type.split("/")[-1]
         if kind == "tfMessage":  # tf's own type, with the same fields.
             package, kind = "tf2_msgs", "TFMessage"
+        if f"{package}/msg/{kind}" in LivoxAdapter.other_types:
+            package = LivoxAdapter.message_type.partition("/")[0]
         return cls("/" + "/".join(filter(None, name.split("/"))), f"{package}/msg/{kind}", 0, definition)
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ckis_ros.errors import InputError
+from ckis_ros.files.clouds import is_cloud
 from ckis_ros.files.maps import write_map
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.replay.outcome import Outcome
@@ -23,6 +24,15 @@ def check_replaceable(folder: Path) -> None:
     for path in (description, folder / IMAGE):
         if path.exists():
             raise InputError(f"{path} was not written by ckis, and is never replaced; choose another --out")
+
+
+def check_map_file(map_file: str) -> None:
+    """Raise InputError for a point cloud, before it is read."""
+    if is_cloud(map_file):
+        raise InputError(
+            f"--write-map updates an occupancy grid, and {map_file} is a point cloud. Leave the option out;"
+            " to make a grid from a cloud, use `ckis grid`"
+        )
 
 
 def check_inputs(pipeline: Pipeline) -> None:

@@ -18,6 +18,18 @@ function limits(series, share, symmetric) {
   return [symmetric ? -top : 0, top];
 }
 
+/** Limits about the values in the window, wherever they are, and at least `least` apart. */
+function extent(series, least) {
+  let low = Infinity, high = -Infinity;
+  for (const { t, values } of series)
+    values.forEach((value, i) => {
+      if (Number.isFinite(value) && t[i] >= timeWindow[0] && t[i] <= timeWindow[1]) [low, high] = [Math.min(low, value), Math.max(high, value)];
+    });
+  if (low > high) return [-least / 2, least / 2];
+  const margin = Math.max(0.08 * (high - low), (least - (high - low)) / 2);
+  return [low - margin, high + margin];
+}
+
 /** Seconds between ticks: round in seconds, or in minutes. */
 function timeStep(least) {
   return least < 10 || SPAN[1] < 120 ? roundStep(least) : [10, 15, 30].find((step) => step >= least) ?? 60 * roundStep(Math.max(least / 60, 1));
@@ -26,7 +38,7 @@ function timeStep(least) {
 class Chart {
   /**
    * Each of `series` is {t, gap, values, color, label}, with `upper` for a band or `dots` for points. No line leads to a
-   * point whose `gap` is set. `format` writes a value with its unit.
+   * point whose `gap` is set. `format` writes a value with its unit. `range` gives the limits, in place of `limits`.
    */
   constructor(title, caption, series, { format = short, range = null, share = 1, symmetric = false, scaleBy = series } = {}) {
     const card = element(byId("charts"), "div", "", "card"), heading = element(card, "h2", title);
@@ -58,7 +70,7 @@ class Chart {
   /** Draw all but the cursor, which moves far more often. */
   layOut() {
     const { pen, width, height } = surface(this.backdrop, this.canvas.clientWidth, this.canvas.clientHeight);
-    const [low, high] = this.range ?? limits(this.scaleBy, this.share, this.symmetric);
+    const [low, high] = this.range?.(this.series) ?? limits(this.scaleBy, this.share, this.symmetric);
     const floor = height - MARGIN.bottom, tall = floor - MARGIN.top, wide = (this.wide = width - MARGIN.left - MARGIN.right);
     const py = (value) => floor - Math.min(Math.max((value - low) / (high - low), -1), 2) * tall;
     const rule = (text, x, y, ...line) => {
@@ -148,26 +160,37 @@ function makeCharts() {
     OTHERS.filter(({ errors }) => errors.t.length).map(({ errors, color, label }) => (
       { t: errors.t, gap: errors.gap, values: pick(errors), color, label, ...extra }));
 
+  if (IN_SPACE) {
+    const published = (values, factor) => values.map((value, row) => (ROWS.published[row] ? value * factor : NaN));
+    const tilts = [own(published(ROWS.roll, DEGREES), "scan", "roll"), own(published(ROWS.pitch, DEGREES), "cloud", "pitch")];
+    charts.push(
+      new Chart("Height", "z of the base in the map", [own(published(ROWS.z, 1), "tracking")], { format: (z) => `${fixed(z, 2)} m`, range: (series) => extent(series, 0.2) }),
+      new Chart("Tilt", "", tilts, { format: (angle) => `${fixed(angle, 1)}°`, range: (series) => extent(series, 2) }),
+    );
+  }
   if (against((errors) => errors.x).length) {
-    const radius = ROWS.t.map((_, row) => ellipse(row).major);
-    const band = { ...own(scaled(radius, 0), "cloud", "95% ellipse"), upper: radius };
-    const distances = against((errors) => errors.x.map((x, i) => Math.hypot(x, errors.y[i])));
+    const radius = ROWS.reach ?? ROWS.t.map((_, row) => ellipse(row).major);
+    const band = { ...own(scaled(radius, 0), "cloud", IN_SPACE ? "95% ellipsoid" : "95% ellipse"), upper: radius };
+    const distances = against((errors) => errors.x.map((x, i) => Math.hypot(x, errors.y[i], errors.z?.[i] ?? 0)));
     // The errors set the scale, with the usual ellipse; a search's would flatten them.
     const radii = radius.filter(Number.isFinite).sort(), usual = own(radius.map(() => 1.15 * radii[radii.length >> 1]));
     charts.push(new Chart("Position error", "", [band, ...distances], { format: metres, scaleBy: [usual, ...distances] }));
-    charts.push(new Chart("Yaw error", "", against((errors) => scaled(errors.yaw, DEGREES)), { format: degrees, symmetric: true }));
+    const turns = against((errors) => scaled(errors.turn ?? errors.yaw, DEGREES));
+    charts.push(new Chart(IN_SPACE ? "Rotation error" : "Yaw error", "", turns, { format: degrees, symmetric: !IN_SPACE }));
   }
   const motion = unpackAll(DATA.motion.columns);
+  const sources = [["other", "scan", DATA.motion.other], ...(DATA.motion.has_wheels ? [["wheel", "cloud", "wheel odometry"]] : [])];
   for (const [title, name, factor, unit] of [["Speed", "speed", 1, " m/s"], ["Turn rate", "turn", DEGREES, "°/s"]]) {
-    const series = [["other", "scan", DATA.motion.other], ["wheel", "cloud", "wheel odometry"]].map(([source, color, label]) => (
+    const series = sources.map(([source, color, label]) => (
       { t: motion.t, gap: motion.gap, values: scaled(motion[`${source}_${name}`], factor), color, label }));
     charts.push(new Chart(title, "", series, { format: (value) => short(value) + unit, share: 0.98, symmetric: true }));
   }
   const fits = [["tracking", "of the published pose", false], ["waiting", "of the best candidate, not published", true]]
     .map(([color, label, wanted]) => own(ROWS.fit.map((fit, row) => (isCandidate(row) === wanted ? fit : NaN)), color, label));
-  charts.push(new Chart("Fit", "how well a pose explains each measurement", fits.filter(({ values }) => values.some(Number.isFinite)), { range: [0, 1] }));
+  charts.push(new Chart("Fit", "how well a pose explains each measurement", fits.filter(({ values }) => values.some(Number.isFinite)), { range: () => [0, 1] }));
   const levels = DATA.levels.map((level) => `${short(level * 100)}%`);
-  for (const [axis, factor, format] of [["x", 1, metres], ["y", 1, metres], ["yaw", DEGREES, degrees]]) {
+  for (const axis of IN_SPACE ? ["x", "y", "z", "roll", "pitch", "yaw"] : ["x", "y", "yaw"]) {
+    const [factor, format] = ["x", "y", "z"].includes(axis) ? [1, metres] : [DEGREES, degrees];
     const quantile = (i) => scaled(ROWS[`${axis}_q${i}`], factor), series = [];
     for (let i = 0, j = levels.length - 1; i <= j; i++, j--)
       series.push(i < j ? { ...own(quantile(i), "cloud", `${levels[i]} to ${levels[j]}`), upper: quantile(j) } : own(quantile(i), "cloud", levels[i]));

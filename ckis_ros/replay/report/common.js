@@ -9,13 +9,14 @@ const unpackAll = (columns) =>
   Object.fromEntries(Object.entries(columns).map(([name, text]) => [name, unpack(text)]));
 
 const ROWS = unpackAll(DATA.rows);
+const IN_SPACE = "z" in ROWS; // Whether the poses have six degrees of freedom.
 const FRAMES = {
   row: unpack(DATA.frames.row, Int32Array),
   scanEnd: unpack(DATA.frames.scan_end, Int32Array),
   cloudEnd: unpack(DATA.frames.cloud_end, Int32Array),
   sightingEnd: unpack(DATA.frames.sighting_end, Int32Array),
   sightings: unpack(DATA.frames.sightings), // name, x and y on the map, distance, x and y on the base or NaN
-  scans: unpack(DATA.frames.scans, Int16Array), // x, y in the base frame, cm
+  scans: unpack(DATA.frames.scans, Int16Array), // cm ahead of the base and to its left
   clouds: unpack(DATA.frames.clouds), // x, y, yaw, weight; x and y from the row's pose
 };
 FRAMES.t = Float32Array.from(FRAMES.row, (row) => ROWS.t[row]);

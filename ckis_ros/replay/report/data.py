@@ -1,29 +1,26 @@
 """The numbers and the map that the page draws, thinned so that any run fits in 10 MB."""
 
 import base64
-from io import BytesIO
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from ckis_ros.geometry.se2 import transform, wrap
+from ckis_ros.geometry.space import PLANE, SPACE, Z
 from ckis_ros.localization.estimate import RELOCATION, Status
-from ckis_ros.localization.maps.occupancy import FREE, OCCUPIED, OccupancyMap
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.replay.mapping.changes import MapChanges
 from ckis_ros.replay.outcome import Outcome, Score
+from ckis_ros.replay.report import pictures
 from ckis_ros.replay.report.moments import LABELS, Moment, moments
 from ckis_ros.replay.report.thinning import MOST_ROWS, choose_frames, worst_of_each_stretch
+from ckis_ros.replay.scoring import CHI2_95_3D, positions
 from ckis_ros.replay.snapshots import Snapshot
 from ckis_ros.replay.track import STATUSES, Track, quantile_columns
 
 _MOST_LEVELS = 7
 _MOST_LANDMARKS = 5000
-_MOST_PIXELS = 4096  # On a side.
-_MOST_IMAGE_BYTES = 1_200_000
 _MOST_CHANGED_CELLS = 20_000  # Of each kind.
-_OPACITY = bytes((33, 0, 255))  # Unknown, free, occupied. The page inks them in its own colour.
 _RATE_SECONDS = 0.2  # Speeds are taken over at least this long, or they would be mostly noise.
 _UNSEEN = (np.nan, np.nan)
 _AS_IS = ("status", "published", "fit", "yaw", "cov_xx", "cov_xy", "cov_yy")
@@ -37,7 +34,8 @@ def _packed(values: Any, dtype: str = "<f4") -> str:
 def page_data(outcome: Outcome) -> dict[str, Any]:
     """Positions are given from `origin`, so that float32 holds them in a UTM-sized frame too."""
     track, seconds = outcome.track, outcome.seconds
-    low, high = _bounds(outcome)
+    picture = _picture(outcome)
+    low, high = _bounds(outcome, picture)
     origin = np.round((low + high) / 2)
     trouble = 2.0 * ~track.has_status(Status.TRACKING) + track.has_status(Status.LOST)
     # The page needs time to ascend, which it doesn't if the recording's clock jumped back.
@@ -57,7 +55,7 @@ def page_data(outcome: Outcome) -> dict[str, Any]:
         "statuses": [status.value for status in STATUSES],
         "levels": levels,
         "updates": len(track),
-        "map": outcome.grid and _map(outcome.grid, origin),
+        "map": picture and pictures.for_page(picture, origin),
         "landmarks": [[name[:40], place[0] - origin[0], place[1] - origin[1]] for name, place in landmarks],
         "changes": outcome.changes and _changes(outcome.changes, origin),
         "rows": {
@@ -68,7 +66,7 @@ def page_data(outcome: Outcome) -> dict[str, Any]:
         },
         "frames": {"row": _packed(np.searchsorted(rows, framed), "<i4"), **_frames(frames, track, origin)},
         "moments": [_button(button, framed, seconds) for button in buttons],
-        "motion": _motion(track, seconds, silent),
+        "motion": _motion(track, seconds, silent, outcome.has_odometry),
         "comparisons": [
             {
                 "label": LABELS[key],
@@ -78,6 +76,13 @@ def page_data(outcome: Outcome) -> dict[str, Any]:
             for key, score in outcome.scores.items()
         ],
     }
+
+
+def _picture(outcome: Outcome) -> pictures.Picture | None:
+    if outcome.cloud is None:
+        return pictures.of_grid(outcome.grid) if outcome.grid else None
+    path = positions(outcome.track.poses())[outcome.published]
+    return pictures.of_cloud(outcome.cloud.points, outcome.cloud.cell, path)
 
 
 def _button(button: Moment, framed: Array, seconds: Floats) -> dict[str, Any]:
@@ -108,21 +113,22 @@ def _any_between(flags: Array, kept: Array) -> Array:
     return np.diff(counts, prepend=counts[:1]) > 0
 
 
-def _bounds(outcome: Outcome) -> tuple[Floats, Floats]:
+def _bounds(outcome: Outcome, picture: pictures.Picture | None) -> tuple[Floats, Floats]:
     """Corners (2,) of the first view: the paths, the landmarks, and the map if it isn't far larger."""
     path = outcome.track.columns("x", "y")
     path = path[outcome.published] if len(outcome.published) else path[np.isfinite(path[:, 0])]
     points = np.vstack([path, *(place[:2] for place in outcome.landmarks.values())])
-    for rows, errors, _ in (score.comparison for score in outcome.scores.values()):
+    for score in outcome.scores.values():
+        rows, errors = score.comparison.rows, score.comparison.errors
         reach = np.ptp(points, axis=0).max() if len(rows) else 0  # One in another frame would dwarf the run.
         points = np.vstack(
             [points, outcome.track.columns("x", "y")[rows] - errors[:, :2].clip(-reach, reach)]
         )
-    if (grid := outcome.grid) is not None:
-        known = (grid.cells == OCCUPIED) | (grid.cells == FREE)
+    if picture is not None:
+        known = picture.shades != pictures.UNSEEN
         rows, columns = (np.flatnonzero(known.any(axis=axis) | ~known.any()) for axis in (1, 0))
         box = [(x, y) for x in (columns[0], columns[-1] + 1) for y in (rows[0], rows[-1] + 1)]
-        corners = transform(grid.origin, np.array(box) * grid.resolution)
+        corners = transform(picture.origin, np.array(box) * picture.resolution)
         if len(outcome.published):
             margin = max(np.ptp(path, axis=0).max() / 2, 10.0)
             corners = corners.clip(path.min(axis=0) - margin, path.max(axis=0) + margin)
@@ -132,15 +138,18 @@ def _bounds(outcome: Outcome) -> tuple[Floats, Floats]:
 
 
 def _rows(track: Track, rows: Array, origin: Floats, levels: list[float]) -> dict[str, str]:
-    columns = {name: track[name][rows] for name in (*_AS_IS, *_SIZES)}
+    columns = {name: track[name][rows] for name in (*_AS_IS, *_SIZES, *track.space.axes[Z:])}
     columns["x"], columns["y"] = track["x"][rows] - origin[0], track["y"][rows] - origin[1]
-    for index, name in enumerate(quantile_columns(levels)):
-        axis = name.split("_")[0]
-        offsets = track[name][rows] - track[axis][rows]
-        if axis == "yaw":  # The quantiles are unwrapped about the whole posterior's mean.
-            middle = track[quantile_columns(levels)[-1 - len(levels) // 2]][rows] - track[axis][rows]
-            offsets -= 2 * np.pi * np.round(middle / (2 * np.pi))
-        columns[f"{axis}_q{index % len(levels)}"] = offsets
+    if track.space is SPACE:  # The longest semi-axis of the 95% ellipsoid.
+        variances = np.linalg.eigvalsh(np.nan_to_num(track.position_covariances()[rows]))[:, -1]
+        columns["reach"] = np.where(np.isnan(columns["x"]), np.nan, np.sqrt(CHI2_95_3D * variances))
+    for axis, is_angle in zip(track.space.axes, track.space.is_angle, strict=True):
+        offsets = np.array(
+            [track[name][rows] - track[axis][rows] for name in quantile_columns(levels, [axis])]
+        )
+        if is_angle and levels:  # The quantiles are unwrapped about the whole posterior's mean.
+            offsets -= 2 * np.pi * np.round(offsets[-1 - len(levels) // 2] / (2 * np.pi))
+        columns |= {f"{axis}_q{index}": values for index, values in enumerate(offsets)}
     return {name: _packed(values) for name, values in columns.items()}
 
 
@@ -175,7 +184,7 @@ def _frames(frames: dict[int, Snapshot], track: Track, origin: Floats) -> dict[s
     }
 
 
-def _motion(track: Track, seconds: Floats, silent: Array) -> dict[str, Any]:
+def _motion(track: Track, seconds: Floats, silent: Array, has_odometry: bool) -> dict[str, Any]:
     """Speed and turn rate by odometry, and by the lidar; or by the published pose if the lidar gave none."""
     has_lidar = bool(np.isfinite(track["motion_x"]).any())
     wheels, other = (_rates(track, name, seconds) for name in ("odom", "motion" if has_lidar else "sent"))
@@ -187,6 +196,7 @@ def _motion(track: Track, seconds: Floats, silent: Array) -> dict[str, Any]:
         **dict(zip(("other_speed", "other_turn"), other[kept].T, strict=True)),
     }
     return {
+        "has_wheels": has_odometry,
         "other": "lidar" if has_lidar else "published pose",
         "columns": {name: _packed(values) for name, values in columns.items()},
     }
@@ -209,9 +219,11 @@ def _comparison(score: Score, seconds: Floats, origin: Floats, broken: Array) ->
     path = poses[:: len(poses) // MOST_ROWS + 1, 1:3] - origin
     order = np.argsort(comparison.rows, kind="stable")
     rows, errors = comparison.rows[order], comparison.errors[order]
-    kept = worst_of_each_stretch(np.hypot(errors[:, 0], errors[:, 1]))
+    kept = worst_of_each_stretch(comparison.distances[order])
     gaps = _any_between(broken, rows) | _silences(seconds[rows]) if len(rows) else rows
-    columns = dict(zip(("x", "y", "yaw"), errors[kept].T, strict=True))
+    columns = dict(zip(SPACE.axes, errors[kept].T, strict=False))
+    if errors.shape[1] > PLANE.dof:
+        columns["turn"] = comparison.turns[order][kept]
     columns |= {"t": seconds[rows[kept]], "gap": _any_between(gaps, kept)}
     return {
         "path": {"x": _packed(path[:, 0]), "y": _packed(path[:, 1])},
@@ -223,10 +235,11 @@ def _errors_at(score: Score, framed: Array) -> dict[str, str]:
     """Each frame's error, which is the largest if it was scored twice, and NaN if it wasn't."""
     rows, errors = score.comparison.rows, score.comparison.errors
     pairs = np.flatnonzero(np.isin(rows, framed))
-    pairs = pairs[np.argsort(np.hypot(*errors[pairs, :2].T), kind="stable")]
-    found = np.full((len(framed), 2), np.nan)
-    found[np.searchsorted(framed, rows[pairs])] = errors[pairs, :2]
-    return {"x": _packed(found[:, 0]), "y": _packed(found[:, 1])}
+    pairs = pairs[np.argsort(score.comparison.distances[pairs], kind="stable")]
+    offsets = positions(errors[pairs])
+    found = np.full((len(framed), offsets.shape[1]), np.nan)
+    found[np.searchsorted(framed, rows[pairs])] = offsets
+    return {axis: _packed(values) for axis, values in zip("xyz", found.T, strict=False)}
 
 
 def _changes(changes: MapChanges, origin: Floats) -> dict[str, str]:
@@ -236,29 +249,3 @@ def _changes(changes: MapChanges, origin: Floats) -> dict[str, str]:
         name: _packed(changes.centres(cells[:: len(cells) // _MOST_CHANGED_CELLS + 1]) - origin)
         for name, cells in kinds.items()
     }
-
-
-def _map(grid: OccupancyMap, origin: Floats) -> dict[str, Any]:
-    """A PNG whose first row is the map's first. Halving it keeps every wall."""
-    shades = (grid.cells == FREE).view(np.uint8)
-    shades[grid.cells == OCCUPIED] = 2
-    resolution = grid.resolution
-    while max(shades.shape) > _MOST_PIXELS or len(png := _png(shades)) > _MOST_IMAGE_BYTES:
-        even = np.pad(shades, [(0, size % 2) for size in shades.shape])
-        even = np.maximum(even[::2], even[1::2])
-        shades, resolution = np.maximum(even[:, ::2], even[:, 1::2]), 2 * resolution
-    x, y, yaw = grid.origin
-    image = "data:image/png;base64," + base64.b64encode(png).decode()
-    return {
-        "image": image,
-        "resolution": resolution,
-        "cell": grid.resolution,
-        "origin": [x - origin[0], y - origin[1], yaw],
-    }
-
-
-def _png(shades: Array) -> bytes:
-    image, file = Image.fromarray(shades), BytesIO()
-    image.putpalette(bytes(9))
-    image.save(file, "PNG", transparency=_OPACITY)
-    return file.getvalue()

@@ -270,6 +270,6 @@ function drawCloseUp(frame) {
 }
 
 /** The error against another trajectory at a frame, if the two were paired there. */
-function errorAt({ atFrames: { x, y } }, frame) {
-  return Number.isNaN(x[frame]) ? null : { x: x[frame], y: y[frame] };
+function errorAt({ atFrames: { x, y, z } }, frame) {
+  return Number.isNaN(x[frame]) ? null : { x: x[frame], y: y[frame], z: z?.[frame] ?? 0 };
 }

@@ -84,7 +84,7 @@ def _largest_errors(outcome: Outcome) -> list[Moment]:
     found = []
     for key, score in outcome.scores.items():
         if len(score.comparison.rows):
-            distances = np.hypot(*score.comparison.errors[:, :2].T)
+            distances = score.comparison.distances
             text = f"farthest from the {LABELS[key]}: {length(distances.max())}"
             found.append(Moment(int(score.comparison.rows[distances.argmax()]), text, LABELS[key]))
     return found

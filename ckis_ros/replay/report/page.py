@@ -65,8 +65,9 @@ def _tiles(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield percent(summary["status_share"]["tracking"]), "of updates tracking"
     if (errors := summary.get("errors", {})).get("poses"):
         yield length(errors["position_rmse_m"]), "position RMSE"
-        yield f"{errors['yaw_rmse_deg']:.2f}°", "yaw RMSE"
-        yield percent(errors["ellipse_95_coverage"]), "in the 95% ellipse"
+        turn, region = ("rotation", "ellipsoid") if "rotation_rmse_deg" in errors else ("yaw", "ellipse")
+        yield f"{errors[f'{turn}_rmse_deg']:.2f}°", f"{turn} RMSE"
+        yield percent(errors[f"{region}_95_coverage"]), f"in the 95% {region}"
     elif (recorded := summary.get("recorded_localizer", {})).get("poses"):
         yield length(recorded["position_rmse_m"]), "RMS from the recorded localizer"
     if summary["median_tracking_fit"] is not None:
@@ -85,8 +86,17 @@ def _tables(summary: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]
                 "RMSE, median, 95%, largest": ", ".join(spread),
                 "Yaw RMSE": f"{errors['yaw_rmse_deg']:.2f}°",
                 "Inside the 95% ellipse": percent(errors["ellipse_95_coverage"]),
-                "Median √(cov_xx + cov_yy)": length(errors["median_sigma_m"]),
             }
+            if "rotation_rmse_deg" in errors:
+                rows |= {
+                    "Inside the 95% ellipsoid": percent(errors["ellipsoid_95_coverage"]),
+                    "Horizontal RMSE": length(errors["horizontal_rmse_m"]),
+                    "Height RMSE": length(errors["height_rmse_m"]),
+                    "Rotation RMSE": f"{errors['rotation_rmse_deg']:.2f}°",
+                    "Median √(cov_xx + cov_yy + cov_zz)": length(errors["median_sigma_m"]),
+                }
+            else:
+                rows["Median √(cov_xx + cov_yy)"] = length(errors["median_sigma_m"])
             yield f"Against the {label}", rows
     for name, values in summary["calibration"].items():
         yield (

@@ -14,6 +14,10 @@ function drawReadout() {
     ...(isCandidate(row) && Number.isFinite(ROWS.x[row]) ? [["Pose", "best candidate"]] : []),
     ["x", number(ROWS.x[row] + DATA.origin[0], 3, " m")],
     ["y", number(ROWS.y[row] + DATA.origin[1], 3, " m")],
+    ...(IN_SPACE ? [
+      ["z", number(ROWS.z[row], 3, " m")],
+      ["Roll, pitch", `${number(ROWS.roll[row] * DEGREES, 1, "°")}, ${number(ROWS.pitch[row] * DEGREES, 1, "°")}`],
+    ] : []),
     ["Yaw", number(ROWS.yaw[row] * DEGREES, 1, "°")],
     ["95% ellipse", Number.isFinite(major) ? `${metres(2 * major)} × ${metres(2 * minor)}` : "–"],
     ["Fit", number(ROWS.fit[row], 2)],
@@ -21,7 +25,7 @@ function drawReadout() {
     ["Hypotheses", ROWS.hypotheses[row]],
     ...OTHERS.map((other) => {
       const pair = errorAt(other, frame);
-      return [`+ ${other.label}`, pair ? `${metres(Math.hypot(pair.x, pair.y))} off` : "not scored"];
+      return [`+ ${other.label}`, pair ? `${metres(Math.hypot(pair.x, pair.y, pair.z))} off` : "not scored"];
     }),
     ...sightings(frame).map(({ name, distance, ahead, left }) => Number.isNaN(ahead)
       ? [`Range to ${name}`, number(distance, 2, " m")]

@@ -11,13 +11,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ckis_ros.errors import InputError
+from ckis_ros.files.clouds import CLOUD_SUFFIXES
 from ckis_ros.files.documents import parse_yaml, read_bytes, to_number
-from ckis_ros.geometry.se2 import Pose
 from ckis_ros.pipeline.parameters.values import parse_assignment, spec_for
 from ckis_ros.replay.job import Job
 
 MAX_TRIALS = 100_000
 MAX_INFO_BYTES = 16 * 1024 * 1024
+
+_MAPS = (
+    "map.yaml",
+    *(f"map{suffix}" for suffix in CLOUD_SUFFIXES),
+)  # A run's folder uses the first that it has.
 
 
 class Trial(NamedTuple):
@@ -52,8 +57,8 @@ def plan(runs: Sequence[Job], varied: Sequence[str], seeds: int) -> list[Trial]:
 def _overruling(parameter: str, job: Job) -> str | None:
     """The option that wins over a parameter, if any."""
     if parameter == "map_file" and job.map:
-        return "--map or the run's map.yaml"
-    if parameter.startswith(("initial_pose.", "set_initial_pose")) and job.initial_pose:
+        return "--map or the run's own map"
+    if parameter.startswith(("initial_pose.", "set_initial_pose")) and job.has_initial_pose:
         return "--initial-pose or the run's info.json"
     return "--seeds" if parameter == "random_seed" else None
 
@@ -86,15 +91,15 @@ def _completed(job: Job) -> Job:
     """The job with absolute paths and, if it names a run folder, what that holds. Options given win."""
     folder = job.bag
     if (folder / "bag").is_dir():
-        found = {name: folder / name for name in ("map.yaml", "params.yaml", "reference.tum", "info.json")}
+        found = {name: folder / name for name in (*_MAPS, "params.yaml", "reference.tum", "info.json")}
         found = {name: path for name, path in found.items() if path.is_file()}
         job = replace(
             job,
             bag=folder / "bag",
-            map=job.map or found.get("map.yaml"),
+            map=job.map or next((found[name] for name in _MAPS if name in found), None),
             params=job.params or found.get("params.yaml"),
             reference=job.reference or (str(found["reference.tum"]) if "reference.tum" in found else None),
-            initial_pose=job.initial_pose or (None if job.start else _initial_pose(found.get("info.json"))),
+            **({} if job.has_initial_pose or job.start else _initial_pose(found.get("info.json"))),
         )
     is_file = job.reference is not None and Path(job.reference).is_file()
     return replace(
@@ -106,11 +111,13 @@ def _completed(job: Job) -> Job:
     )
 
 
-def _initial_pose(info: Path | None) -> Pose | None:
-    """Other keys are the user's own notes, unless one looks like a misspelling."""
+def _initial_pose(info: Path | None) -> dict[str, Any]:
+    """As a field of a Job. Other keys are the user's own notes, unless one looks like a misspelling."""
     if info is None:
-        return None
-    layout = f'{info} must be JSON such as {{"initial_pose": [X, Y, YAW]}}'
+        return {}
+    layout = (
+        f'{info} must be JSON such as {{"initial_pose": [X, Y, YAW]}}, or with [X, Y, Z, ROLL, PITCH, YAW]'
+    )
     content = read_bytes(info, "run description", MAX_INFO_BYTES)
     try:
         document = json.loads(content)
@@ -123,9 +130,8 @@ def _initial_pose(info: Path | None) -> Pose | None:
             if difflib.get_close_matches(key[:40].lower(), ["initial_pose", "start_pose"], cutoff=0.8):
                 raise InputError(f"{layout}: rename {key!r}")
     if (pose := document.get("initial_pose")) is None:
-        return None
+        return {}
     numbers = list(map(to_number, pose)) if isinstance(pose, list) else []
-    if len(numbers) != 3 or not all(map(math.isfinite, numbers)):
+    if len(numbers) not in (3, 6) or not all(map(math.isfinite, numbers)):
         raise InputError(f"{layout}, not {pose!r:.60}")
-    x, y, yaw = numbers
-    return x, y, yaw
+    return {"initial_pose" if len(numbers) == 3 else "initial_pose_3d": tuple(numbers)}

@@ -27,7 +27,7 @@ def _figures(result: Result) -> Row:
     errors = result.get("errors", {})
     return {
         "rmse_m": errors.get("position_rmse_m"),
-        "coverage": errors.get("ellipse_95_coverage"),
+        "coverage": errors.get("ellipsoid_95_coverage", errors.get("ellipse_95_coverage")),
         "tracking": result.get("status_share", {}).get("tracking"),
         "fit": result.get("median_fit"),
         "particles": result.get("mean_particles"),
