@@ -199,3 +199,16 @@ def test_what_is_not_one_bag_is_refused(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
             Bag(tmp_path / name)
+
+
+def test_small_messages_are_read_without_unpacking_the_large_ones_beside_them(tmp_path):
+    large = [Record(second + 0.05, "/points", codec.CLOUD, bytes(8 * 2**20)) for second in range(3)]
+    other = [record._replace(topic="/rear") for record in scans(30, beams=10)]
+    records = sorted([*scans(30), *other, *large], key=lambda record: record.time)
+    path = save(tmp_path / "run", records, "mcap-chunk-zstd")
+    codec.typestore().get_msgdef(codec.SCAN)
+    tracemalloc.start()
+    found, peak = read(path), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found == (list(range(30)), [])
+    assert peak < 4 * 2**20

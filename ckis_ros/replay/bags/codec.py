@@ -87,7 +87,9 @@ def decode(store: Typestore, data: bytes, message_type: str, ros1: bool) -> Any:
     # Not Typestore.deserialize_cdr, which refuses the padding that some middlewares leave at the end.
     definition = store.get_msgdef(message_type)
     deserialize = definition.deserialize_cdr_le if data[1] else definition.deserialize_cdr_be
-    return deserialize(data[4:], 0, definition.cls, store)[0]
+    return deserialize(memoryview(data)[4:] if message_type == CLOUD else data[4:], 0, definition.cls, store)[
+        0
+    ]
 
 
 def _check_large(store: Typestore, data: bytes, message_type: str) -> None:

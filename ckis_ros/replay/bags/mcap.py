@@ -3,20 +3,25 @@
 import struct
 import zlib
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
 from ckis_ros.errors import InputError
 from ckis_ros.replay.bags.storage import CHUNK_BYTES, GARBAGE, Chunk, Entry, RecordedTopic, Storage
-from ckis_ros.replay.bags.unpacking import read_record, unpack
+from ckis_ros.replay.bags.unpacking import MIB, read_record, unpack, unpack_start
 
 MAGIC = b"\x89MCAP0\r\n"
-_SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _CHUNK_INDEX, _STATISTICS, _DATA_END = 3, 4, 5, 6, 8, 11, 15
+_SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _MESSAGE_INDEX, _CHUNK_INDEX = range(3, 9)
+_STATISTICS, _DATA_END = 11, 15
 _RECORD = struct.Struct("<BQ")  # Opcode, size.
 _MESSAGE_HEAD = struct.Struct("<H4xQ8x")  # Channel, record time.
 _CHUNK_HEAD = struct.Struct("<16xQII")  # Plain size, checksum, length of the compression's name.
 _FOOTER = struct.Struct("<9xQ12x8s")  # Where the summary starts, magic.
+_LARGE_CHUNK = (
+    2 * MIB
+)  # Unpacked. Recorders aim for under 1 MiB, so such a chunk ends in a cloud or an image.
 
 
 def _sized(block: bytes, position: int) -> tuple[bytes, int]:
@@ -95,7 +100,39 @@ class McapStorage(Storage):
 
     def entries(self, chunk: Chunk, wanted: Collection[int] | None) -> Iterator[Entry]:
         """With `wanted` None: every message without its data, learning the channels on the way."""
+        if wanted and not chunk.channels.issubset(wanted) and (start := self._wanted_start(chunk, wanted)):
+            return self._walk(BytesIO(start), 0, len(start), wanted)
         return self._walk(self._file, chunk.offset, chunk.offset + chunk.size, wanted)
+
+    def _wanted_start(self, chunk: Chunk, wanted: Collection[int]) -> bytes | None:
+        """A large compressed chunk as far as its last wanted message, if that leaves most of it packed.
+
+        That makes it cheap to look through the TF of a bag of large clouds.
+        """
+        with suppress(*GARBAGE):  # Reading the whole chunk will tell what is wrong with it.
+            self._file.seek(chunk.offset)
+            opcode, packed_size = _RECORD.unpack(self._file.read(_RECORD.size))
+            size, _, name_length = _CHUNK_HEAD.unpack(self._file.read(_CHUNK_HEAD.size))
+            if opcode != _CHUNK or _RECORD.size + packed_size != chunk.size or size < _LARGE_CHUNK:
+                return None
+            compression, start = self._file.read(min(name_length, 64)).decode(), self._file.seek(8, 1)
+            offsets = self._message_offsets(chunk)
+            last = max(max(offsets[channel]) for channel in chunk.channels.intersection(wanted))
+            end = min(offset for each in offsets.values() for offset in each if offset > last)
+            if compression and end < size / 2:
+                self._file.seek(start)
+                return unpack_start(compression, self._file, end)
+        return None
+
+    def _message_offsets(self, chunk: Chunk) -> dict[int, list[int]]:
+        """Where each channel's messages are in a chunk, by the indexes that follow it."""
+        offsets: dict[int, list[int]] = {}
+        self._file.seek(chunk.offset + chunk.size)
+        while (head := _RECORD.unpack(self._file.read(_RECORD.size)))[0] == _MESSAGE_INDEX:
+            body = read_record(self._file, head[1])
+            entries = struct.iter_unpack("<8xQ", _sized(body, 2)[0])
+            offsets[struct.unpack_from("<H", body)[0]] = [offset for (offset,) in entries]
+        return offsets
 
     def _walk(
         self, stream: BinaryIO, position: int, end: int, wanted: Collection[int] | None

@@ -71,6 +71,18 @@ def unpack(compression: str, packed: bytes, declared: int | None = None) -> byte
     return plain.getvalue()
 
 
+def unpack_start(compression: str, stream: BinaryIO, size: int) -> bytes:
+    """The first `size` bytes of what is packed in a stream. Raises LookupError or EOFError if it can't."""
+    check_size(size, "a chunk")
+    decompressor, plain = _DECOMPRESSORS[compression](), BytesIO()
+    while (lacking := size - plain.tell()) > 0:
+        packed = stream.read(MIB // 16) if decompressor.needs_input else b""
+        if decompressor.eof or (decompressor.needs_input and not packed):
+            raise EOFError
+        plain.write(decompressor.decompress(packed, max_length=lacking))
+    return plain.getvalue()
+
+
 def unpack_file(path: Path, target: Path) -> Path:
     """Write a .zstd file's content to `target`, or as much of it as survives."""
     limit = max(MAX_RECORD_BYTES, MAX_FILE_RATIO * path.stat().st_size)
