@@ -166,11 +166,14 @@ def command(time: float, action: Callable[[Pipeline], object]) -> Record:
 
 def feed(pipeline: Pipeline, records: Iterable[Record]) -> Iterator[Result]:
     inputs = {"/" + source.topic.lstrip("/"): source.name for source in pipeline.inputs}
+    imu = "/" + pipeline.parameters.imu_topic.lstrip("/")
     for _, topic, _, message in records:
         if topic in inputs:
             yield from pipeline.on_measurement(inputs[topic], message)
         elif topic in ("/tf", "/tf_static"):
             yield from pipeline.on_tf(message, static=topic == "/tf_static")
+        elif topic == imu:
+            yield from pipeline.on_imu(message)
         elif topic == "/map":
             pipeline.on_map(message)
         elif topic == "/initialpose":

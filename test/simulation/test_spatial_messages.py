@@ -1,5 +1,6 @@
 """Runs in three dimensions as messages, as a bag, and as a Trace."""
 
+import json
 import math
 from dataclasses import replace
 from types import SimpleNamespace
@@ -7,16 +8,18 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
+from ckis_ros.files.clouds import read_cloud
 from ckis_ros.geometry.rigid import from_planar, invert, multiply, planar
 from ckis_ros.geometry.space import SPACE
 from ckis_ros.localization.estimate import Status
 from ckis_ros.pipeline.inputs.point_times import TIME_FIELDS, seconds_from_stamp
 from ckis_ros.pipeline.results import Result, nanoseconds
 from ckis_ros.simulation import messages
-from ckis_ros.simulation.spatial import scenarios
+from ckis_ros.simulation.spatial import drivers, scenarios
 from ckis_ros.simulation.spatial.imu import Imu
-from ckis_ros.simulation.spatial.lidar import Lidar, Spinning
+from ckis_ros.simulation.spatial.lidar import Lidar, NonRepeating, Spinning
 from ckis_ros.simulation.spatial.run import UTM
 from ckis_ros.simulation.trace import against_truth
 
@@ -128,6 +131,44 @@ def test_rclpy_takes_the_messages():
         received[topic] = deserialize_message(serialize_message(message), type(message))
     assert np.array_equal(columns(received["/points"])["t"], columns(sent["/points"].message)["t"])
     assert received["/imu"].linear_acceleration.z == sent["/imu"].message.linear_acceleration.z
+
+
+def test_a_saved_run_opens_as_a_recording_does(tmp_path):
+    pytest.importorskip("rosbags")
+    from ckis_ros.replay.bags.bag import Bag
+    from ckis_ros.replay.spatial_recording import save_run
+
+    livox = Lidar(
+        "/livox/lidar", "livox", pattern=NonRepeating(firings=300), driver="livox_custom", phase=0.04
+    )
+    simulation = outdoors(Lidar(), livox, imu=Imu(), map_frame=UTM, map_spacing=0.5)
+    save_run(tmp_path, simulation)
+
+    with Bag(tmp_path / "bag") as bag:
+        assert bag.topics["/livox/lidar"].type == drivers.LIVOX_CUSTOM
+        assert {name: topic.count for name, topic in bag.topics.items()} == {
+            "/tf_static": 1,
+            "/tf": 12,
+            "/imu": 71,
+            "/points": 3,
+            "/livox/lidar": 3,
+        }
+        *_, custom = next(bag.read(["/livox/lidar"]))
+    sweep = next(sweep for sweep in simulation.sweeps() if sweep.lidar is livox)
+    assert (nanoseconds(custom.header.stamp), len(custom.points)) == (messages.nanoseconds(0.04), 1200)
+    table = np.column_stack([custom.points[name] for name in ("x", "y", "z", "offset_time")])
+    assert_holds(sweep, table[:, :3], 0.04 + table[:, 3] / 1e9)
+
+    cloud = read_cloud(tmp_path / "map.pcd")
+    assert np.abs(cloud.origin + cloud.points - simulation.map).max() < 1e-3
+    reference = np.loadtxt(tmp_path / "reference.tum")
+    truth = simulation.truth.table(reference[:, 0] - messages.EPOCH)
+    assert len(reference) == 6
+    assert reference[:, 1:4] == pytest.approx(truth[:, :3], abs=1e-5)
+    assert np.abs(np.sum(reference[:, 4:] * truth[:, 3:], axis=1)) == pytest.approx(1, abs=1e-8)
+    start = json.loads((tmp_path / "info.json").read_text())["initial_pose"]
+    assert start[:3] == pytest.approx(simulation.truth.at(0)[:3], abs=1e-6)
+    assert start[3:] == pytest.approx(Rotation.from_quat(simulation.truth.at(0)[3:]).as_euler("xyz"))
 
 
 @pytest.mark.parametrize(("height", "inside"), [(0.27, True), (0.29, False)])
