@@ -15,14 +15,25 @@ MANAGER = "lifecycle_manager_localization"
 
 
 def nav2_servers(bringup, clock, respawn):
-    """Nav2's map server and lifecycle manager, as processes or in a running container."""
-    map_server = bringup.parameters("map_server") | clock | {"yaml_filename": bringup.map_file()}
+    """Nav2's map server and lifecycle manager, as processes or in a running container.
+
+    A point cloud with no grid beside it needs no map server.
+    """
+    maps = bringup.maps()
+    servers = []
+    if maps.grid or not maps.cloud:
+        values = bringup.parameters("map_server") | clock | {"yaml_filename": maps.grid}
+        servers.append(("nav2_map_server", "map_server", "MapServer", "map_server", values, respawn))
     manager = bringup.parameters(MANAGER) | clock
-    manager |= {"autostart": bringup.flag("autostart"), "node_names": ["map_server", "amcl"]}
+    manager |= {
+        "autostart": bringup.flag("autostart"),
+        "node_names": ["map_server"] * len(servers) + ["amcl"],
+    }
+    servers.append(("nav2_lifecycle_manager", "lifecycle_manager", "LifecycleManager", MANAGER, manager, {}))
     if not bringup.flag("use_composition"):
         return [
-            bringup.node("nav2_map_server", "map_server", "map_server", map_server, **respawn),
-            bringup.node("nav2_lifecycle_manager", "lifecycle_manager", MANAGER, manager),
+            bringup.node(package, executable, name, values, **options)
+            for package, executable, _, name, values, options in servers
         ]
     components = [
         ComposableNode(
@@ -33,10 +44,7 @@ def nav2_servers(bringup, clock, respawn):
             parameters=[params_file.write(values)],
             remappings=TF_REMAPPINGS,
         )
-        for package, plugin, name, values in [
-            ("nav2_map_server", "MapServer", "map_server", map_server),
-            ("nav2_lifecycle_manager", "LifecycleManager", MANAGER, manager),
-        ]
+        for package, _, plugin, name, values, _ in servers
     ]
     container = f"{bringup.namespace}/{bringup.text('container_name')}"
     return [LoadComposableNodes(target_container=container, composable_node_descriptions=components)]
@@ -54,7 +62,8 @@ def start(context):
             bringup.standalone_localizer(clock | {"autostart_node": bringup.flag("autostart")}, **respawn),
             *rviz,
         ]
-    overrides = clock | {"autostart_node": False} | ({"map_file": ""} if bringup.map_file() else {})
+    maps = bringup.maps()
+    overrides = clock | {"autostart_node": False} | ({"map_file": maps.cloud} if any(maps) else {})
     return [bringup.localizer(overrides, **respawn), *nav2_servers(bringup, clock, respawn), *rviz]
 
 
@@ -69,7 +78,7 @@ def generate_launch_description():
     ]
     return LaunchDescription(
         [
-            *declare("namespace", "map", "params_file", "log_level", "rviz", "rviz_config"),
+            *declare("namespace", "map", "grid", "params_file", "log_level", "rviz", "rviz_config"),
             *(
                 DeclareLaunchArgument(name, default_value=value, description=text)
                 for name, value, text in arguments

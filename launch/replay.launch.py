@@ -24,7 +24,8 @@ READY = b"Ready to localize"
 def start(context):
     bringup = Bringup(context)
     amcl = bringup.parameters("amcl")
-    own_map = bringup.map_file() or amcl.get("map_file")
+    maps = bringup.maps()
+    own_map = not maps.cloud and (maps.grid or amcl.get("map_file"))
     command = play_command(
         bringup.path("bag"),
         bringup.namespace,

@@ -34,6 +34,7 @@ _OUTPUTS = {
     "/diagnostics": ("diagnostic_msgs/msg/DiagnosticArray", qos(100)),
     "bond": ("bond/msg/Status", qos(100)),
     "map": ("nav_msgs/msg/OccupancyGrid", qos(1, latched=True)),
+    "map_cloud": ("sensor_msgs/msg/PointCloud2", qos(1, latched=True)),
 }
 _INPUTS = {
     "/tf": messages.TF_MESSAGE,

@@ -22,6 +22,8 @@ from rclpy.subscription import Subscription
 
 OVERLOAD = 0.05  #: Seconds spent on one batch, after which a measurement gives way to a newer one.
 
+Seen = deque[tuple[int, bytes]]  #: Of recent messages: when each was sent, and how it begins.
+
 
 def take(subscription: Subscription) -> list[tuple[Any, dict[str, Any]]]:
     """The queued messages, each with rcl's information on it. A flood gives one queue's worth."""
@@ -35,7 +37,7 @@ class _Inlet:
     pointer: int  #: How the wait set names it.
     lazy: bool
     on_skip: Callable[[], None] | None
-    seen: deque[tuple[int, bytes]] | None
+    seen: Seen | None
 
 
 class Dispatcher:
@@ -55,7 +57,7 @@ class Dispatcher:
         *,
         lazy: bool = False,
         on_skip: Callable[[], None] | None = None,
-        seen: deque[tuple[int, bytes]] | None = None,
+        seen: Seen | None = None,
     ) -> Subscription:
         """`callback` gets bytes. A `lazy` topic wakes nobody; one with `on_skip` may be skipped.
 
@@ -103,7 +105,7 @@ class Dispatcher:
                 newest, callback = taken[-1][0], inlet.subscription.callback
                 for data, info in taken:
                     if inlet.seen is not None:
-                        if (identity := (info["source_timestamp"], data)) in inlet.seen:
+                        if (identity := (info["source_timestamp"], data[:256])) in inlet.seen:
                             continue
                         inlet.seen.append(identity)
                     batch.append(

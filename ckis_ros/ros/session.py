@@ -26,9 +26,10 @@ from ckis_ros.pipeline.wire.decode import as_message
 from ckis_ros.pipeline.wire.maps import CLOUD_POINTS, CLOUD_TOPIC, occupancy_grid, point_cloud
 from ckis_ros.ros.background import Background
 from ckis_ros.ros.decoding import UNDECODABLE, decode_transforms, decoder
-from ckis_ros.ros.dispatcher import Dispatcher
+from ckis_ros.ros.dispatcher import Dispatcher, Seen
 from ckis_ros.ros.faults import Faults
 from ckis_ros.ros.interfaces import first_installed, load, qos
+from ckis_ros.ros.reliability import MatchingSubscription
 
 MAP, TF = "nav_msgs/msg/OccupancyGrid", "tf2_msgs/msg/TFMessage"
 POSE, ODOMETRY = "geometry_msgs/msg/PoseWithCovarianceStamped", "nav_msgs/msg/Odometry"
@@ -114,6 +115,7 @@ class Session:
         self._was_given_a_pose = False  # While inactive. One in the parameters holds at activation.
         self._undo: list[Callable[[], Any]] = []
         self._saved = time.monotonic()
+        self._clouds: list[MatchingSubscription] = []
         self._shows_cloud = False
         self._imu_deadline: float | None = None
 
@@ -144,23 +146,13 @@ class Session:
         elif pipeline.space is PLANE:
             self._subscribe(MAP, parameters.map_topic, self._on_map, qos(1, latched=True))
         # A reliable subscription loses no click over Wi-Fi, but AMCL also hears best-effort publishers.
-        seen: deque[tuple[int, bytes]] = deque(maxlen=20)
+        seen: Seen = deque(maxlen=20)
         self._subscribe(POSE, parameters.initial_pose_topic, self._on_initial_pose, qos(10), seen=seen)
         self._subscribe(
             POSE, parameters.initial_pose_topic, self._on_initial_pose, qos(10, False), lazy=True, seen=seen
         )
         for source in (source for source in pipeline.inputs if source not in self._on_tf):
-            profile = qos(BULKY_DEPTH if source.needs_map else SMALL_DEPTH, reliable=False)
-            skip = partial(
-                pipeline.count_drop, "overload", f"a message on {source.topic}", "a newer one is waiting"
-            )
-            self._subscribe(
-                self._types[source.name],
-                source.topic,
-                partial(self._on_measurement, source),
-                profile,
-                on_skip=skip,
-            )
+            self._subscribe_to_input(source)
 
         self._serve(Empty, "reinitialize_global_localization", lambda _: pipeline.relocalize())
         self._serve(Empty, "request_nomotion_update", lambda _: None)  # Every measurement is an update.
@@ -170,6 +162,20 @@ class Session:
             self._log.warning(f"Not offering set_initial_pose: {error}")
         else:
             self._serve(service_type, "set_initial_pose", lambda request: self._on_initial_pose(request.pose))
+
+    def _subscribe_to_input(self, source: Input) -> None:
+        type_name, topic = self._types[source.name], source.topic
+        receive = self._receiver(topic, decoder(type_name), partial(self._on_measurement, source))
+        skip = partial(
+            self.pipeline.count_drop, "overload", f"a message on {topic}", "a newer one is waiting"
+        )
+        subscribe = partial(self._dispatcher.subscribe, load(type_name), topic, receive, on_skip=skip)
+        if source.needs_map and self.pipeline.space is SPACE:
+            self._clouds.append(MatchingSubscription(self._node, self._dispatcher, BULKY_DEPTH, subscribe))
+            self._undo.append(self._clouds[-1].destroy)
+        else:
+            subscription = subscribe(qos(BULKY_DEPTH if source.needs_map else SMALL_DEPTH, reliable=False))
+            self._undo.append(partial(self._dispatcher.unsubscribe, subscription))
 
     def _latch(self, type_name: str, topic: str, data: bytes) -> None:
         publisher = self._node.create_publisher(load(type_name), topic, qos(1, latched=True))
@@ -185,6 +191,8 @@ class Session:
         """Call a few times a second."""
         now = time.monotonic()
         simulated = self._node.get_clock().ros_time_is_active and self._dispatcher.now() * 1e-9
+        for subscription in self._clouds:
+            subscription.update()
         try:
             self.pipeline.tick(simulated or _NO_CLOCK + now)
             if not self._shows_cloud and (model := self.pipeline.cloud_map):
@@ -281,8 +289,14 @@ class Session:
         **options: Any,
     ) -> None:
         """`handle` takes what `decode` makes of the bytes: by default, the message."""
-        message_type, what = load(type_name), f"a message on {topic}"
-        decode = decode or decoder(type_name)
+        receive = self._receiver(topic, decode or decoder(type_name), handle)
+        subscription = self._dispatcher.subscribe(load(type_name), topic, receive, profile, **options)
+        self._undo.append(partial(self._dispatcher.unsubscribe, subscription))
+
+    def _receiver(
+        self, topic: str, decode: Callable[[bytes], Any], handle: Callable[[Any], Iterable[Result] | None]
+    ) -> Callable[[bytes], None]:
+        what = f"a message on {topic}"
 
         def receive(data: bytes) -> None:
             try:
@@ -295,8 +309,7 @@ class Session:
             except Exception as error:  # One message must not stop the robot.
                 self._faults.internal_error(error, f"handling {what}")
 
-        subscription = self._dispatcher.subscribe(message_type, topic, receive, profile, **options)
-        self._undo.append(partial(self._dispatcher.unsubscribe, subscription))
+        return receive
 
     def _serve(self, service_type: Any, name: str, handle: Callable[[Any], None]) -> None:
         def answer(request: Any, response: Any) -> Any:

@@ -47,6 +47,8 @@ def feed(pipeline, records, flush=True):
             results += pipeline.on_tf(message, static=topic == "/tf_static")
         elif topic == "/odom":
             results += pipeline.on_odometry(message)
+        elif topic == "/imu":
+            results += pipeline.on_imu(message)
         elif topic == "/map":
             pipeline.on_map(message)
         elif topic == "/initialpose":

@@ -13,14 +13,16 @@ from geometry_msgs.msg import PoseArray, PoseWithCovarianceStamped, TransformSta
 from nav2_msgs.msg import ParticleCloud
 from nav_msgs.msg import Odometry
 from rclpy.serialization import deserialize_message, serialize_message
-from sensor_msgs.msg import LaserScan
+from scipy.spatial.transform import Rotation
+from sensor_msgs.msg import Imu, LaserScan, PointCloud2, PointField
 from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import Marker, MarkerArray
 
-from ckis_ros.geometry.rigid import from_planar
+from ckis_ros.geometry.rigid import from_fields, from_planar
 from ckis_ros.localization.estimate import Mode, Posterior, Status
-from ckis_ros.pipeline.wire import decode, markers, poses, status
+from ckis_ros.pipeline.results import OdometryOutput
+from ckis_ros.pipeline.wire import decode, maps, markers, poses, status
 
 STAMP = 1_700_000_000_123_456_789
 FRAMES = ["m" * length for length in range(9)] + ["kärta"]  # Every amount of padding.
@@ -134,14 +136,21 @@ def inputs(frame):
     scan.ranges = [1.0, 2.5, 0.0, 4.0, 5.0]
     odometry, tf = Odometry(child_frame_id="base"), TFMessage()
     tf.transforms = [TransformStamped(child_frame_id=child) for child in FRAMES]
-    for message in (scan, odometry, *tf.transforms):
+    cloud = PointCloud2(height=2, width=3, point_step=7, row_step=23, is_bigendian=True, data=rng.bytes(46))
+    cloud.fields = [PointField(name=name, offset=i, datatype=7, count=1) for i, name in enumerate(FRAMES)]
+    for message in (scan, odometry, cloud, *tf.transforms):
         message.header.frame_id, message.header.stamp.sec, message.header.stamp.nanosec = frame, 12, 34
     places = [(t.transform.translation, t.transform.rotation) for t in tf.transforms]
     for position, rotation in [*places, (odometry.pose.pose.position, odometry.pose.pose.orientation)]:
         position.x, position.y, position.z, rotation.x, rotation.y, rotation.z, rotation.w = rng.random(
             7
         ).tolist()
-    return [(decode.laser_scan, scan), (decode.tf_message, tf), (decode.odometry, odometry)]
+    return [
+        (decode.laser_scan, scan),
+        (decode.tf_message, tf),
+        (decode.odometry, odometry),
+        (decode.point_cloud, cloud),
+    ]
 
 
 @pytest.mark.parametrize("frame", FRAMES)
@@ -155,3 +164,106 @@ def test_decoders_refuse_bytes_that_are_cut_short():
         for length in range(0, 70):
             with pytest.raises((struct.error, ValueError)):
                 decoder(serialize_message(message)[:length])
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+def test_an_imu_is_decoded(frame):
+    message = Imu()
+    message.header.frame_id, message.header.stamp.sec = frame, 12
+    rate, force = message.angular_velocity, message.linear_acceleration
+    rate.x, rate.y, rate.z, force.x, force.y, force.z = 1.0, 2.0, 3.0, 4.0, 5.0, 6.0
+    message.angular_velocity_covariance[0], message.linear_acceleration_covariance[0] = 7.0, -1.0
+    assert decode.imu(serialize_message(message)) == (((12, 0), frame), (1, 2, 3), (7,), (4, 5, 6), (-1,))
+
+
+@pytest.mark.parametrize("count", [0, 1, 5])
+def test_a_livox_cloud_is_decoded_in_place(count):
+    typesys = pytest.importorskip("rosbags.typesys")
+    from ckis_ros.simulation.spatial.drivers import DEFINITIONS, LIVOX_CUSTOM
+
+    store = typesys.get_typestore(typesys.Stores.ROS2_JAZZY)
+    for name, definition in DEFINITIONS.items():
+        store.register(typesys.get_types_from_msg(definition, name))
+    types, values = store.types, [(1000 * i, i + 0.5, -i, 2.0) for i in range(count)]
+    points = [types["livox_ros_driver2/msg/CustomPoint"](*point, 9, 8, 7) for point in values]
+    for frame in FRAMES:
+        header = types["std_msgs/msg/Header"](types["builtin_interfaces/msg/Time"](12, 34), frame)
+        message = types[LIVOX_CUSTOM](header, 2**60, count, 3, np.ones(3, np.uint8), points)
+        data = bytes(store.serialize_cdr(message, LIVOX_CUSTOM))
+        ours = decode.DECODERS[LIVOX_CUSTOM](data)
+        assert (ours.header, ours.lidar_id, ours.points.tolist()) == (((12, 34), frame), 3, values)
+        assert ours.points.base is data
+        with pytest.raises((struct.error, ValueError)):
+            decode.livox_cloud(data[:-4])
+
+
+def attitude(pose):
+    return Rotation.from_euler("xyz", np.asarray(pose)[..., [4, 5, 2]])
+
+
+def test_poses_in_space_read_back_with_covariances_about_fixed_axes():
+    rng = np.random.default_rng(0)
+    pose, root = np.array([1.0, -2.0, 2.5, 3.0, -0.4, 0.7]), rng.normal(0, 1e-3, (6, 6))
+    samples = pose + rng.normal(size=(500, 6)) @ root
+    data = poses.pose_with_covariance(STAMP, "map", tuple(pose), np.cov(samples.T))
+    message = deserialize_message(data, PoseWithCovarianceStamped).pose
+    sent = from_fields(message.pose.position, message.pose.orientation)
+    assert sent[:3] == (1, -2, 3)
+    assert (Rotation.from_quat(sent[3:]) * attitude(pose).inv()).magnitude() < 1e-12
+    errors = np.hstack([samples[:, [0, 1, 3]], (attitude(samples) * attitude(pose).inv()).as_rotvec()])
+    assert message.covariance.reshape(6, 6) == pytest.approx(np.cov(errors.T), abs=2e-8)
+
+    many = rng.uniform(-3, 3, (20, 6))
+    array = deserialize_message(poses.pose_array(STAMP, "map", many), PoseArray)
+    rows = np.array([from_fields(one.position, one.orientation) for one in array.poses])
+    assert np.array_equal(rows[:, :3], many[:, [0, 1, 3]])
+    assert (Rotation.from_quat(rows[:, 3:]) * attitude(many).inv()).magnitude().max() < 1e-12
+
+
+def test_odometry_in_space_has_the_axes_in_the_order_of_ros():
+    ours = (1.0, 2.0, 6.0, 3.0, 4.0, 5.0)
+    output = OdometryOutput(np.diag(ours), ours, 2 * np.diag(ours))
+    message = deserialize_message(
+        poses.odometry(STAMP, "odom", "base", from_planar((0, 0, 0)), output), Odometry
+    )
+    linear, angular = message.twist.twist.linear, message.twist.twist.angular
+    assert (linear.x, linear.y, linear.z, angular.x, angular.y, angular.z) == (1, 2, 3, 4, 5, 6)
+    assert np.array_equal(message.pose.covariance.reshape(6, 6), np.diag([1, 2, 3, 4, 5, 6]))
+    assert np.array_equal(message.twist.covariance, 2 * message.pose.covariance)
+
+
+def test_markers_in_space_lie_on_the_ellipsoid_and_point_along_the_particle():
+    pose, root = (1.0, 2.0, 0.5, 7.0, 0.3, -0.4), np.random.default_rng(0).normal(size=(6, 6))
+    covariance, particles = root @ root.T, np.array([pose])
+    posterior = Posterior(
+        pose, pose, covariance, particles, particles, np.ones(1), (Mode(1, pose, covariance),), 0
+    )
+    data = markers.marker_array(STAMP, "map", Status.TRACKING, posterior)
+    darts, rings, label = deserialize_message(data, MarkerArray).markers
+    assert label.pose.position.z == darts.pose.position.z == rings.pose.position.z == 7
+    corners = np.array([(p.x, p.y, p.z - 0.02) for p in darts.points])
+    assert attitude(pose).inv().apply(corners) == pytest.approx(
+        0.8 * np.array([[1, 0, 0], [-0.3, 0.25, 0], [-0.3, -0.25, 0]])
+    )
+    ends = np.array([(p.x, p.y, p.z - 0.04) for p in rings.points])
+    information = np.linalg.inv(covariance[np.ix_([0, 1, 3], [0, 1, 3])])
+    assert np.linalg.matrix_rank(ends) == 3
+    assert ((ends @ information) * ends).sum(axis=1) == pytest.approx(7.8147, abs=1e-4)  # χ² of 3 at 95%.
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+def test_a_map_cloud_reads_back(frame):
+    points = np.arange(12.0).reshape(4, 3)
+    cloud = deserialize_message(maps.point_cloud(STAMP, frame, points), PointCloud2)
+    assert_header(cloud.header, frame)
+    assert cloud.fields == [
+        PointField(name=n, offset=4 * i, datatype=7, count=1) for i, n in enumerate("xyz")
+    ]
+    assert (cloud.height, cloud.width, cloud.point_step, cloud.row_step, cloud.is_dense) == (
+        1,
+        4,
+        12,
+        48,
+        True,
+    )
+    assert np.frombuffer(cloud.data, "<f4").tolist() == points.ravel().tolist()

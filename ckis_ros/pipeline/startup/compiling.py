@@ -23,8 +23,10 @@ def _warm_up_adapters(map_file: str = "") -> None:
 
 def warm_up_tracking_3d() -> None:
     """All that a lidar needs to track in a point-cloud map. Planar users import none of it."""
+    from ckis_ros.files.clouds import lzf
     from ckis_ros.localization.sensors.lidar3d import warm_up
 
+    lzf.warm_up()
     warm_up.warm_up_tracking()
     _warm_up_adapters("any.pcd")
 

@@ -15,6 +15,7 @@ from launch_ros.actions import Node
 
 from ckis_ros.errors import InputError
 from ckis_ros.ros.bringup import params_file
+from ckis_ros.ros.bringup.maps import Maps, choose_maps
 from ckis_ros.ros.loopback import loopback_environment
 
 #: As in Nav2, each namespace has a TF tree of its own.
@@ -25,7 +26,8 @@ NO_SAVED_POSE = {"save_pose_rate": 0.0, "initialize_at_saved_pose": False}
 
 _ARGUMENTS = {
     "namespace": ("", "Namespace of the nodes, their topics and their TF"),
-    "map": ("", "Map YAML file"),
+    "map": ("", "Map YAML file, or a .pcd, .ply or .las point cloud"),
+    "grid": ("", "Beside a point cloud, the map YAML file that Nav2's map server serves"),
     "params_file": ("", "ROS 2 params file, such as your Nav2 one; by default, none"),
     "log_level": ("info", "Log level of the nodes"),
     "rviz": ("false", "Start RViz"),
@@ -85,9 +87,14 @@ class Bringup:
     def _substitute(self, text: str) -> str:
         return perform_substitutions(self.context, parse_substitution(text))
 
-    def map_file(self) -> str:
-        """The map named by the argument, or else by params_file for Nav2's map server; "" if neither."""
-        return str(self.path("map") or self.parameters("map_server").get("yaml_filename") or "")
+    def maps(self) -> Maps:
+        """Those that the arguments name, or else params_file."""
+        return choose_maps(
+            str(self.path("map") or ""),
+            str(self.path("grid") or ""),
+            self.parameters("amcl").get("map_file") or "",
+            self.parameters("map_server").get("yaml_filename") or "",
+        )
 
     def node(
         self, package: str, executable: str, name: str | None, values: dict[str, Any], **options: Any
@@ -114,20 +121,24 @@ class Bringup:
 
     def standalone_localizer(self, overrides: dict[str, Any], **options: Any) -> Node:
         """The localizer with no lifecycle manager or map server."""
-        own_map = {"map_file": self.map_file()} if self.map_file() else {}
+        maps = self.maps()
+        own_map = {"map_file": maps.cloud or maps.grid} if any(maps) else {}
         return self.localizer({"autostart_node": True} | own_map | overrides, **options)
 
     def rviz(self, default_config: Path, use_sim_time: bool) -> list[Action]:
-        """RViz, if it is asked for, looking at the localizer's own map, scan and frame."""
+        """RViz, if it is asked for, looking at the localizer's own map, lidar and frame."""
         if not self.flag("rviz", auto=installed("rviz2")):
             return []
         if not installed("rviz2"):
             raise InputError("rviz:=true needs the package rviz2, which is not installed")
         amcl = self.parameters("amcl")
+        if self.maps().cloud:
+            default_config = default_config.with_name("localization_3d.rviz")
         arguments = ["-d", str(self.path("rviz_config") or default_config)]
         if "global_frame_id" in amcl:
             arguments += ["-f", amcl["global_frame_id"].lstrip("/")]
         topics = {"scan": amcl.get("scan0") or amcl.get("scan_topic"), "map": amcl.get("map_topic")}
+        topics["points"] = amcl.get("cloud0")
         remappings = TF_REMAPPINGS + [(name, topic) for name, topic in topics.items() if topic]
         values = {"use_sim_time": use_sim_time}
         # RViz runs several nodes, so it is given no name: they would all take it.

@@ -19,6 +19,7 @@ _MOVED_ASIDE = (
     "posterior_markers",
     "pose_quantiles",
     "localization_status",
+    "map_cloud",
 )
 
 
