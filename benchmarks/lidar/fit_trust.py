@@ -27,8 +27,9 @@ from ckis_ros.localization.motion import continuity
 from ckis_ros.localization.motion.base import NoiseScales
 from ckis_ros.localization.motion.lidar_odometry import LidarOdometry
 from ckis_ros.localization.motion.odometer import Odometer
-from ckis_ros.localization.sensors.lidar2d.model import NOT_FREE, LidarModel, ScanOnMap, chance_level
+from ckis_ros.localization.sensors.lidar2d.model import NOT_FREE, LidarModel, ScanOnMap
 from ckis_ros.localization.sensors.lidar2d.rays import FULL_SCAN, JUDGED
+from ckis_ros.localization.sensors.places import chance_level
 from ckis_ros.localization.settings import Settings
 from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.simulation import floors

@@ -12,8 +12,11 @@ from ckis_ros.geometry import rigid
 from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.jit import portable
 
 IDENTITY: Pose = (0.0,) * 6
+#: Where each coordinate stands among x, y, z, and the turns about x, y and z.
+FIXED_AXES = (0, 1, 5, 2, 3, 4)
 
 
 def to_rigid(pose: Pose) -> Rigid:
@@ -56,26 +59,45 @@ def inverse(pose: Pose) -> Pose:
     return from_rigid(rigid.invert(to_rigid(pose)))
 
 
-def matrix(pose: Pose) -> Floats:
+@portable
+def matrix(pose: Pose | Floats) -> Floats:
     """The homogeneous matrix (4, 4)."""
-    return rigid.matrix(to_rigid(pose))
+    cy, sy, cr, sr = math.cos(pose[2]), math.sin(pose[2]), math.cos(pose[4]), math.sin(pose[4])
+    cp, sp, value = math.cos(pose[5]), math.sin(pose[5]), np.zeros((4, 4))
+    value[0, 0], value[0, 1], value[0, 2] = cy * cp, cy * sp * sr - sy * cr, cy * sp * cr + sy * sr
+    value[1, 0], value[1, 1], value[1, 2] = sy * cp, sy * sp * sr + cy * cr, sy * sp * cr - cy * sr
+    value[2, 0], value[2, 1], value[2, 2] = -sp, cp * sr, cp * cr
+    value[0, 3], value[1, 3], value[2, 3], value[3, 3] = pose[0], pose[1], pose[3], 1.0
+    return value
 
 
+@portable
 def from_matrix(value: Floats) -> Pose:
     """From a homogeneous matrix (4, 4)."""
-    (xx, xy, xz, x), (yx, yy, yz, y), (zx, _, _, z), _ = value.tolist()
-    yaw = math.atan2(yx, xx)
+    yaw = math.atan2(value[1, 0], value[0, 0])
     c, s = math.cos(yaw), math.sin(yaw)
-    return x, y, yaw, z, math.atan2(s * xz - c * yz, c * yy - s * xy), math.atan2(-zx, math.hypot(xx, yx))
+    roll = math.atan2(s * value[0, 2] - c * value[1, 2], c * value[1, 1] - s * value[0, 1])
+    pitch = math.atan2(-value[2, 0], math.hypot(value[0, 0], value[1, 0]))
+    return float(value[0, 3]), float(value[1, 3]), yaw, float(value[2, 3]), roll, pitch
 
 
-def to_fixed_axes(pose: Pose) -> Floats:
+@portable
+def to_fixed_axes(pose: Pose | Floats) -> Floats:
     """(6, 6): from a small change in a pose's coordinates to moves along, and turns about, the parent's x, y
     and z. A ROS covariance is over those."""
-    _, _, yaw, _, _, pitch = pose
-    c, s, level = math.cos(yaw), math.sin(yaw), math.cos(pitch)
-    jacobian = np.zeros((6, 6))
+    c, s, level, jacobian = math.cos(pose[2]), math.sin(pose[2]), math.cos(pose[5]), np.zeros((6, 6))
     jacobian[0, 0] = jacobian[1, 1] = jacobian[2, 3] = jacobian[5, 2] = 1.0
-    jacobian[3:, 4] = c * level, s * level, -math.sin(pitch)
-    jacobian[3:5, 5] = -s, c
+    jacobian[3, 4], jacobian[4, 4], jacobian[5, 4] = c * level, s * level, -math.sin(pose[5])
+    jacobian[3, 5], jacobian[4, 5] = -s, c
+    return jacobian
+
+
+@portable
+def from_fixed_axes(pose: Pose | Floats) -> Floats:
+    """The inverse of `to_fixed_axes`, kept finite at a pitch of ±90°."""
+    c, s, level, jacobian = math.cos(pose[2]), math.sin(pose[2]), math.cos(pose[5]), np.zeros((6, 6))
+    level = math.copysign(max(abs(level), 1e-2), level)
+    jacobian[0, 0] = jacobian[1, 1] = jacobian[3, 2] = jacobian[2, 5] = 1.0
+    jacobian[4, 3], jacobian[4, 4], jacobian[5, 3], jacobian[5, 4] = c / level, s / level, -s, c
+    jacobian[2, 3], jacobian[2, 4] = math.sin(pose[5]) * c / level, math.sin(pose[5]) * s / level
     return jacobian

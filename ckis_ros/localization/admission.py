@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ckis_ros.geometry.space import Z
 from ckis_ros.localization.belief import Belief
 from ckis_ros.localization.filter.compression import Compressed
 from ckis_ros.localization.sensors.base import Approximation, Candidates, Measurement
@@ -29,6 +30,7 @@ def admit(
     ratio.
     """
     prior, rows = approximation.proposal.prior, approximation.proposal.guides.rows
+    is_spatial = prior.noises.shape[-1] > Z
     elsewhere = trust.elsewhere if known else 0.0
     if known and not trust.covered and trust.phase is not Phase.TRUSTED and not known.standing.tracked.all():
         # The last search left out places as good as those that it kept, so what became of them shows nothing.
@@ -59,11 +61,13 @@ def admit(
             counted = (1 - fresh) * trust.search_odds
             elsewhere -= max(leader - counted, 0.0)
             trust.search_odds = max(leader, counted)
-            log_masses[known.are_near(places.mixture.means, _SAME_METRES).any(axis=1)] += math.log(
-                fresh + 1e-9
+            log_masses[known.are_near(places.mixture.means, _SAME_METRES, is_spatial).any(axis=1)] += (
+                math.log(fresh + 1e-9)
             )
             if trust.pinned:
-                log_masses[known.are_near(places.mixture.means, POLICY.nearby_metres)[:, 0]] = -math.inf
+                log_masses[
+                    known.are_near(places.mixture.means, POLICY.nearby_metres, is_spatial)[:, 0]
+                ] = -math.inf
         if not known or log_masses.max() > 0:
             trust.search_odds = float(odds.max())
         trust.unsearched, trust.viewed = 0.0, True

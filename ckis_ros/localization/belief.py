@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckis_ros.geometry.space import YAW
+from ckis_ros.geometry.space import YAW, Z
 from ckis_ros.localization.filter.merging import prune_and_merge, same_place, spread_about
 from ckis_ros.localization.filter.mixture import Mixture, join, take
 from ckis_ros.localization.trust.masses import Standing, tracked_standing
@@ -91,10 +91,12 @@ class Belief(NamedTuple):
             eligible=tracked.item(0) or (may_search and trust.covered),
         )
 
-    def are_near(self, poses: Floats, metres: float) -> Array:
+    def are_near(self, poses: Floats, metres: float, is_spatial: bool) -> Array:
         """Which of n poses are near which of the h hypotheses, and face as they do: (n, h) bool."""
         offsets = poses[:, None, : YAW + 1] - self.mixture.means[:, : YAW + 1]
         near = np.hypot(offsets[..., 0], offsets[..., 1]) < metres
+        if is_spatial:
+            near &= np.abs(poses[:, None, Z] - self.mixture.means[:, Z]) < metres
         return np.asarray(near & (np.cos(offsets[..., YAW]) > math.cos(POLICY.nearby_radians)))
 
     def within(self, region: tuple[float, ...], moved: float) -> "Belief":

@@ -53,6 +53,7 @@ def adopt_posterior(
         narrowed = narrowing(prior, rows.item(leader), posterior.mixture, leader, parts.is_angle)
         view, tracked = new.standing.views.item(leader), new.standing.tracked.item(leader)
         trust.weigh_view(View(view, weight, approximation.judged, tracked, narrowed))
+        state.fit = fit
         state.agreement += min(state.novelty.worth / 4, 1.0) / _AGREEMENT_METRES * (fit - state.agreement)
 
     linear = rows.item(leader) == 0 and prior.log_shares.item(0) == 0

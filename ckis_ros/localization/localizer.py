@@ -20,8 +20,8 @@ from ckis_ros.localization.filter.summary import summarise
 from ckis_ros.localization.judgement import Judgement, judge
 from ckis_ros.localization.learning import LearnedNoise
 from ckis_ros.localization.motion.base import USUAL, Control, at_rest
+from ckis_ros.localization.motion.inertial import ImuFindings
 from ckis_ros.localization.motion.novelty import Novelty
-from ckis_ros.localization.motion.odometer import Odometer, interrupted
 from ckis_ros.localization.parts import Parts
 from ckis_ros.localization.relocalization import search_if_due
 from ckis_ros.localization.sensors.base import MapModel, Measurement, Unusable
@@ -55,7 +55,7 @@ class Localizer:
         self._seed, self._parts = seed, Parts(settings, seed)
         self._searcher = Searcher(background)
         self._map: MapModel | None = None
-        self._state = State()
+        self._state = State(self._parts.motion.start())
 
     @property
     def settings(self) -> Settings:
@@ -82,6 +82,7 @@ class Localizer:
         control = self._move(stamp, odom, measurement, source)
         if not measurement or control.fault:
             return self._do_without(control, measurement, Unusable(control.fault))
+        measurement = measurement.followed(state.odometer)
         state.noise.tune(measurement)
 
         outcome = _Outcome()
@@ -105,7 +106,11 @@ class Localizer:
         # Assess.
         state.calibration = state.calibration.after(measurement, source, state.odometer, state.belief)
         searched = search_if_due(state, parts, self._searcher, measurement)
-        return self._estimate(control, measurement, outcome, judge(state, parts, True, searched))
+        judgement = judge(state, parts, True, searched)
+        if measurement.view is not None:
+            leader = state.belief.mixture.means[0] if state.belief else None
+            state.odometer = parts.motion.placed(state.odometer, leader, state.fit)
+        return self._estimate(control, measurement, outcome, judgement)
 
     def follow(self, stamp: float, reading: Measurement | None, source: str) -> Estimate:
         """Take only the motion from a reading: for a robot with no odometry, and no map or pose yet."""
@@ -179,13 +184,16 @@ class Localizer:
             map_agrees=state.agreement > _AGREEING_FIT,
             step_covariance=control.steps[0].noises[USUAL],
             velocity_covariance=state.odometer.velocity_covariance,
-            scanned=state.odometer.scanned.stamp if state.odometer.scanned else -math.inf,
+            scanned=state.odometer.last_scan,
         )
 
     # Commands
 
     def set_pose(self, pose: Pose, covariance: Floats, odom: Pose | None) -> None:
-        """The user's pose, which held when odometry read `odom`, or holds at the next update. It wins."""
+        """The user's pose, which held when odometry read `odom`, or holds at the next update. It wins.
+
+        In space it may be planar, and the sensors then find the rest.
+        """
         given = tracked_belief(self.layout.hypotheses(np.array([pose]), covariance[None]), np.zeros(1))
         state, belief = self._state, self._with_other_headings(given)
         self._start(belief, Phase.TRUSTED, POLICY.wrong_given_pose)
@@ -196,7 +204,7 @@ class Localizer:
     def _with_other_headings(self, belief: Belief) -> Belief:
         """A radio or a receiver sees a wrong heading only as an error that grows smoothly, which would be
         learned as noise. These rivals die, or one wins, within the first metres."""
-        if not self._parts.motion.predictor.calibrates:
+        if not self._parts.motion.calibrates:
             return belief
         others = other_headings(belief.mixture)
         log_masses = np.append(belief.standing.log_masses, np.full(others.size, POLICY.wrong_heading))
@@ -213,8 +221,8 @@ class Localizer:
             given = None
         if given and given.failed and given.motion:  # It failed on the old map, so it was meant for this one.
             self._start(given.belief, Phase.SEARCHING, POLICY.wrong_given_pose)
-            state.odometer = state.odometer._replace(
-                offset=self.layout.space.between(given.motion, state.odometer.pose)
+            state.odometer = state.odometer.after_offset(
+                self.layout.space.between(given.motion, state.odometer.pose)
             )
         elif state.belief and state.trust.phase is Phase.TRUSTED:
             track = state.belief.track()
@@ -236,7 +244,9 @@ class Localizer:
     def restart_clock(self) -> None:
         """Time and odometry start afresh. The robot is probably where it was, but that needs checking."""
         old = self._state
-        self._state = state = State(shared_error=old.shared_error, relocations=old.relocations)
+        self._state = state = State(
+            self._parts.motion.start(), shared_error=old.shared_error, relocations=old.relocations
+        )
         state.calibration = old.calibration.restarted()
         if old.belief and old.given and old.given.stamp is None:  # It has yet to be used.
             self._start(old.belief, Phase.TRUSTED, POLICY.wrong_given_pose)
@@ -261,19 +271,24 @@ class Localizer:
     def calibration(self) -> Calibration:
         return self._state.calibration
 
+    @property
+    def imu(self) -> ImuFindings | None:
+        """What the motion has shown of the IMU, if one has been heard."""
+        return self._state.odometer.imu
+
     def recall_timing(self, exported: dict[str, Any]) -> None:
         """Take the lidars' timing from an `export`, whatever becomes of its pose. Raises InputError."""
         self._state.calibration = self._state.calibration.recalling(exported.get("timing", {}))
 
     def resume(self, exported: Any, trusted: bool) -> None:
         """Carry on from `export`. Unless `trusted`, nothing is drivable until measurements confirm it."""
-        restored, state = stored.restore(exported, self.layout), self._state
+        restored, state, motion = stored.restore(exported, self.layout), self._state, self._parts.motion
         self.recall_timing(exported)
         if trusted:
             self._start(restored.belief, Phase.TRUSTED, POLICY.wrong_given_pose)
         else:
             self._start(self._with_other_headings(restored.belief), Phase.SEARCHING, -POLICY.certain / 2)
-        state.odometer = Odometer() if trusted else interrupted(restored.view)
+        state.odometer = motion.start() if trusted else motion.interrupted(restored.view)
         state.rough, state.given = True, None
 
     def snapshot(self) -> State:
@@ -298,3 +313,4 @@ class Localizer:
         state.noise, state.novelty = LearnedNoise(sensors=state.noise.sensors), Novelty()
         state.asked_to_search, state.agreement = asked_to_search, 1.0
         state.rough, state.search = False, None
+        state.odometer = self._parts.motion.placed(state.odometer, None, 0.0)

@@ -60,5 +60,7 @@ def _take_in(state: State, parts: Parts, search: Search, measurement: Measuremen
     belief = admit(state.belief, trust, candidates, approximation, posterior, measurement)
     state.belief = belief.settled(trust, parts.is_angle)
     if approximation.view_ratios is not None:
-        standing = state.belief.standing
+        standing, leader = state.belief.standing, state.belief.mixture.means[0]
+        if (found := np.abs(posterior.mixture.means - leader).sum(axis=1) < 0.1).any():
+            state.fit = approximation.fits[found].max()
         trust.view = trust.view_worth(standing.views.item(0), standing.tracked.item(0))

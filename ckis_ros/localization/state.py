@@ -8,8 +8,8 @@ from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.belief import Belief
 from ckis_ros.localization.calibration.lidars import Calibration
 from ckis_ros.localization.learning import LearnedNoise
+from ckis_ros.localization.motion.base import Odometer
 from ckis_ros.localization.motion.novelty import Novelty
-from ckis_ros.localization.motion.odometer import Odometer
 from ckis_ros.localization.settings import Settings
 from ckis_ros.localization.trust.monitor import TrustMonitor
 from ckis_ros.localization.trust.search import Search
@@ -28,9 +28,9 @@ class GivenPose(NamedTuple):
 class State:
     """Fields are replaced, never changed in place, so a copy is cheap. The trust monitor is copied too."""
 
+    odometer: Odometer
     belief: Belief | None = None
     trust: TrustMonitor = field(default_factory=TrustMonitor)
-    odometer: Odometer = field(default_factory=Odometer)
     novelty: Novelty = field(default_factory=Novelty)
     noise: LearnedNoise = field(default_factory=LearnedNoise)
     calibration: Calibration = field(default_factory=Calibration)
@@ -40,6 +40,7 @@ class State:
     search: Search | None = None  #: The last that was taken in.
     asked_to_search: bool = False
     shared_error: tuple[float, ...] | None = None
+    fit: float = 0.0  #: How well the last view fitted the map at the leader.
     agreement: float = 1.0  #: How well the map has fitted over the last few metres.
     scene_changed: float = -math.inf  #: When a scan last failed to continue the one before.
     updates: int = 0

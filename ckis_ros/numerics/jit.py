@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numba.extending
 
 from ckis_ros.numerics.compile_cache import CompileCache
 
@@ -39,3 +40,6 @@ in_place = _compiler(no_cpython_wrapper=True, fastmath=_FAST_MATH, _nrt=False)
 #: As `compiled`, but a compiled caller takes in its source. For a large function with one such caller, which
 #: would otherwise be optimised twice.
 inlined = _compiler(cache=True, nogil=True, fastmath=_FAST_MATH, inline="always")
+
+#: A function that runs as it stands when Python calls it, and is compiled into compiled callers.
+portable: Callable[[Function], Function] = numba.extending.register_jitable

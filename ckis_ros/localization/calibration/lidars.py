@@ -81,10 +81,10 @@ class Calibration(NamedTuple):
         )
 
     def after(
-        self, scan: Measurement | None, source: str, odometer: Odometer, belief: Belief | None
+        self, scan: Measurement | None, source: str, odometer: object, belief: Belief | None
     ) -> "Calibration":
         """Learn from a usable measurement, which has led to `odometer` and `belief`."""
-        if not isinstance(scan, ScanOnMap):
+        if not (isinstance(scan, ScanOnMap) and isinstance(odometer, Odometer)):
             return self
         lidar, stamp = self.lidars.get(source, _UNKNOWN), odometer.stamp
         direction, comparison = lidar.direction, lidar.comparison

@@ -10,6 +10,8 @@ from ckis_ros.localization.filter.mixture import Mixture, gaussians
 from ckis_ros.localization.settings import Extra
 from ckis_ros.numerics.arrays import Floats
 
+ANY_HEIGHT, _ABOUT_LEVEL = 1000.0, 0.15  # Standard deviations in metres and radians.
+
 
 @dataclass(frozen=True)
 class StateLayout:
@@ -35,10 +37,15 @@ class StateLayout:
         return tuple(self.space.dof + names.index(extra.name) for extra in block)
 
     def hypotheses(self, poses: Floats, covariances: Floats) -> Mixture:
-        """A Gaussian at each pose (h, dof) with its covariance (h, dof, dof), and each extra at its prior."""
-        dof = self.space.dof
-        means, full = np.empty((len(poses), self.size)), np.zeros((len(poses), self.size, self.size))
-        means[:, :dof], means[:, dof:] = poses, [extra.mean for extra in self.extras]
-        full[:, :dof, :dof] = covariances
+        """A Gaussian at each pose (h, dof) with its covariance (h, dof, dof), and each extra at its prior.
+
+        Planar poses may be given in space. They are then about level, and at any height.
+        """
+        dof, given = self.space.dof, poses.shape[1]
+        means, full = np.zeros((len(poses), self.size)), np.zeros((len(poses), self.size, self.size))
+        means[:, :given], means[:, dof:] = poses, [extra.mean for extra in self.extras]
+        full[:, :given, :given] = covariances
+        if given < dof:
+            full[:, given:dof, given:dof] = np.diag([ANY_HEIGHT, _ABOUT_LEVEL, _ABOUT_LEVEL]) ** 2
         full[:, dof:, dof:] = np.diag([extra.sigma**2 for extra in self.extras])
         return gaussians(means, full)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ckis_ros.geometry.se2 import IDENTITY, Pose, between, compose
+from ckis_ros.geometry.space import PLANE
 from ckis_ros.localization.filter.layout import StateLayout
 from ckis_ros.localization.motion import continuity
 from ckis_ros.localization.motion.accounts import (
@@ -15,9 +16,16 @@ from ckis_ros.localization.motion.accounts import (
     unlikely_starts,
     velocity_after,
 )
-from ckis_ros.localization.motion.base import Control, NoiseScales, Step
+from ckis_ros.localization.motion.base import Control, NoiseScales, Step, with_offset
 from ckis_ros.localization.motion.local_map import EMPTY, Surfaces, with_scan
-from ckis_ros.localization.motion.odometer import FALLEN, Odometer, SceneBreak, remember, start_afresh
+from ckis_ros.localization.motion.odometer import (
+    FALLEN,
+    Odometer,
+    SceneBreak,
+    interrupted,
+    remember,
+    start_afresh,
+)
 from ckis_ros.localization.motion.prediction import Predictor
 from ckis_ros.localization.motion.registration import Match, Starts, register
 from ckis_ros.localization.motion.wheels import (
@@ -30,6 +38,7 @@ from ckis_ros.localization.motion.wheels import (
 )
 from ckis_ros.localization.settings import Settings
 from ckis_ros.localization.trust.policy import POLICY
+from ckis_ros.numerics.arrays import Floats, Singles
 
 FEWEST_POINTS = 8
 GARBLED = "its returns are scattered, and match no earlier scan"
@@ -54,8 +63,18 @@ class LidarOdometry:
 
     def __init__(self, settings: Settings, layout: StateLayout) -> None:
         self._rates = noise_rates(settings)
-        self.predictor = Predictor(layout)
-        self.predict = self.predictor.predict
+        predictor = Predictor(layout)
+        self.predict, self.calibrates = predictor.predict, predictor.calibrates
+
+    def start(self) -> Odometer:
+        return Odometer()
+
+    def interrupted(self, view: Singles | None) -> Odometer:
+        return interrupted(view)
+
+    def placed(self, odometer: Odometer, leader: Floats | None, fit: float) -> Odometer:
+        """In the plane the motion owes nothing to the map."""
+        return odometer
 
     def reckon(self, delta: Pose, seconds: float) -> Control:
         noises = wheel_noises(delta, seconds, self._rates, NoiseScales())
@@ -74,15 +93,7 @@ class LidarOdometry:
         control, moved = self._dead_reckon(odometer, stamp, odom, scales)
         if view is not None and view.points.shape[1] >= FEWEST_POINTS:
             control, moved = self._follow_scan(odometer, moved, control, view, source)
-        if offset is None:
-            control = control._replace(steps=self.reckon(IDENTITY, 0.0).steps, seconds=0.0)
-        elif offset != IDENTITY:
-            noises = self.reckon(offset, 0.0).steps[0].noises
-            steps = [
-                Step(compose(offset, one.delta), one.noises + noises, one.log_share) for one in control.steps
-            ]
-            control = control._replace(steps=tuple(steps))
-        return control, moved
+        return with_offset(control, offset, self, PLANE), moved
 
     def _dead_reckon(
         self, odometer: Odometer, stamp: float, odom: Pose | None, scales: NoiseScales

@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from ckis_ros.geometry.se2 import Pose, between
+from ckis_ros.geometry.se2 import Pose
+from ckis_ros.geometry.space import space_of
 
 _NEW_VIEW = 0.25  # Metres after which a scan's errors against the map are new.
 _METRES_A_RADIAN = 0.5
@@ -37,8 +38,9 @@ class Novelty(NamedTuple):
         """For a view from `pose`, in any frame that doesn't jump."""
         if self.counted is None:
             return Novelty(self.credit, pose)
-        x, y, yaw = between(self.counted, pose)
-        metres, credit = math.hypot(x, y) + _METRES_A_RADIAN * abs(yaw), self.credit * (1 - _SPENT)
+        x, y, yaw, *others = space_of(pose).between(self.counted, pose)
+        metres = math.hypot(x, y, *others[:1]) + _METRES_A_RADIAN * math.hypot(yaw, *others[1:])
+        credit = self.credit * (1 - _SPENT)
         if metres < _JITTER:
             return Novelty(credit, self.counted)
         return Novelty(min(credit + metres / _NEW_VIEW, _FULL), pose, metres)

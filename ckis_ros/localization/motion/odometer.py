@@ -59,6 +59,17 @@ class Odometer(NamedTuple):
     interrupted: bool = False
     rejected: LocalMap | None = None  #: The last scan, if it was taken to be garbled.
 
+    @property
+    def last_scan(self) -> float:
+        return self.scanned.stamp if self.scanned else -math.inf
+
+    @property
+    def imu(self) -> None:
+        """In the plane none is used."""
+
+    def after_offset(self, offset: Pose) -> "Odometer":
+        return self._replace(offset=offset)
+
     def last_view(self) -> Singles | None:
         """What the lidars saw last, as Surfaces.points about the present pose."""
         if not self.scans:
@@ -73,11 +84,9 @@ class Odometer(NamedTuple):
         return np.ascontiguousarray(np.vstack(views).T, np.float32)
 
     def without_scene(self) -> "Odometer":
-        """For a pose from outside. Whatever became of the robot before it no longer matters."""
         return self._replace(local_map=EMPTY, scans={}, scanned=None, unconfirmed=None, interrupted=False)
 
     def holding_at(self, odom: Pose | None) -> "Odometer":
-        """For hypotheses that held when odometry read `odom`, or that hold at the next update."""
         if odom is None:
             return self._replace(offset=None)
         if math.isnan(self.stamp):

@@ -1,4 +1,4 @@
-"""Moves hypotheses in the plane."""
+"""Moves hypotheses."""
 
 import math
 from functools import reduce
@@ -18,6 +18,7 @@ from ckis_ros.localization.motion.base import (
     Step,
 )
 from ckis_ros.localization.motion.calibration import ODOMETRY, ODOMETRY_COLUMNS, propagate_calibration
+from ckis_ros.localization.motion.steps import step_in_plane, step_in_space
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.numerics.jit import compiled, subroutine
 from ckis_ros.numerics.matrices import assign
@@ -34,6 +35,8 @@ class Predictor:
         self._decay = np.array(
             [(1 / one.memory, one.mean, one.sigma**2) for one in layout.extras], np.float64
         )
+        self._forgets = any(extra.memory < math.inf for extra in layout.extras)
+        self._identity = layout.space.identity
         self.calibrates = layout.extras[-ODOMETRY_COLUMNS:] == ODOMETRY
 
     def predict(self, mixture: Mixture, control: Control, scales: NoiseScales) -> Prediction:
@@ -58,7 +61,10 @@ class Predictor:
             self._drifts,
             control.seconds,
             control.scale_error,
+            self._identity,
         )
+        if self._forgets:
+            _forget(prior.mixture, self._decay, control.seconds)
         return Prediction(prior, None)
 
     def _calibrated(self, mixture: Mixture, step: Step, control: Control, scales: NoiseScales) -> Prediction:
@@ -68,7 +74,15 @@ class Predictor:
         shares = NOISE_SHARES if len(step.noises) == len(NOISE_SHARES) else GUESS_SHARES
         scale_error = 0.0 if applies else control.scale_error
         prior = _move(
-            mixture, deltas, step.noises, shares, step.log_share, self._drifts, seconds, scale_error
+            mixture,
+            deltas,
+            step.noises,
+            shares,
+            step.log_share,
+            self._drifts,
+            seconds,
+            scale_error,
+            self._identity,
         )
         linear = _propagate(
             prior.mixture, mixture.means, applies, applies * delta[2], rolled, seconds, self._decay, scales
@@ -124,6 +138,22 @@ def _propagate(
 
 
 @compiled
+def _forget(moved: Mixture, decay: Floats, seconds: float) -> None:
+    """Let the extras that have a memory return to their priors, in place."""
+    size = moved.means.shape[1]
+    for extra in range(len(decay)):
+        a, kept, rest = size - len(decay) + extra, math.exp(-seconds * decay[extra, 0]), decay[extra, 1]
+        for j in range(len(moved.points)):
+            moved.points[j, a] = rest + kept * (moved.points[j, a] - rest)
+        for row in range(len(moved.means)):
+            moved.means[row, a] = rest + kept * (moved.means[row, a] - rest)
+            for b in range(size):
+                moved.covariances[row, a, b] *= kept
+                moved.covariances[row, b, a] *= kept
+            moved.covariances[row, a, a] += decay[extra, 2] * (1 - kept**2)
+
+
+@compiled
 def _move(
     mixture: Mixture,
     deltas: Floats,
@@ -133,56 +163,36 @@ def _move(
     drifts: Floats,
     seconds: float,
     scale_error: float,
+    identity: Pose,
 ) -> Prior:
-    """`deltas` holds a step for each hypothesis, or one for all."""
-    count, size = mixture.means.shape
+    """`deltas` holds a step for each hypothesis, or one for all.
+
+    The length of `identity` is part of its type, so only one space's step is compiled.
+    """
+    (count, size), dof = mixture.means.shape, len(identity)
     points, means = np.empty(mixture.points.shape), np.zeros((count, size))
-    covariances, turned = np.empty((count, size, size)), np.empty((count, len(noises), 3, 3))
+    covariances, turned = np.empty((count, size, size)), np.empty((count, len(noises), dof, dof))
     log_shares = np.empty(count)
+    assign(points, mixture.points)
     for row in range(count):
         delta, first, end = deltas[row % len(deltas)], mixture.starts[row], mixture.starts[row + 1]
+        covariance, weights, mean = covariances[row], mixture.weights[first:end], mixture.means[row]
+        assign(covariance, mixture.covariances[row])
+        add_scatter(covariance, points[first:end], weights, mean, -1.0)
+        if len(identity) == 3:
+            east, north = step_in_plane(points[first:end], mean, covariance, delta, noises, turned[row])
+        else:
+            east, north = step_in_space(points[first:end], mean, covariance, delta, noises, turned[row])
         for j in range(first, end):
-            c, s = math.cos(mixture.points[j, 2]), math.sin(mixture.points[j, 2])
-            for a in range(size):
-                points[j, a] = mixture.points[j, a]
-            points[j, 0] += c * delta[0] - s * delta[1]
-            points[j, 1] += s * delta[0] + c * delta[1]
-            points[j, 2] += delta[2]
             for a in range(size):
                 means[row, a] += mixture.weights[j] * points[j, a]
-
-        c, s = math.cos(mixture.means[row, 2]), math.sin(mixture.means[row, 2])
-        east, north = c * delta[0] - s * delta[1], s * delta[0] + c * delta[1]
-        covariance, weights = covariances[row], mixture.weights[first:end]
-        assign(covariance, mixture.covariances[row])
-        add_scatter(covariance, mixture.points[first:end], weights, mixture.means[row], -1.0)
-        for a in range(size):
-            covariance[0, a] -= north * covariance[2, a]
-            covariance[1, a] += east * covariance[2, a]
-        for a in range(size):
-            covariance[a, 0] -= north * covariance[a, 2]
-            covariance[a, 1] += east * covariance[a, 2]
         add_scatter(covariance, points[first:end], weights, means[row], 1.0)
-        for a in range(3, size):
-            covariance[a, a] += drifts[a - 3] ** 2 * seconds
+        for a in range(dof, size):
+            covariance[a, a] += drifts[a - dof] ** 2 * seconds
         _add_scale_error(covariance, east, north, scale_error)
-        for k in range(len(noises)):
-            turn_covariance(noises[k], c, s, turned[row, k])
         log_shares[row] = log_share
     moved = Mixture(points, mixture.weights, mixture.starts, means, covariances)
     return Prior(moved, turned, shares, np.arange(count), log_shares)
-
-
-@subroutine
-def turn_covariance(matrix: Floats, c: float, s: float, turned: Floats) -> None:
-    """Fill `turned` with a (3, 3) covariance or information, rotated by the angle of that cosine and sine."""
-    xx, xy, yy, xt, yt = matrix[0, 0], matrix[0, 1], matrix[1, 1], matrix[0, 2], matrix[1, 2]
-    turned[0, 0] = c * c * xx - 2 * c * s * xy + s * s * yy
-    turned[1, 1] = s * s * xx + 2 * c * s * xy + c * c * yy
-    turned[0, 1] = turned[1, 0] = c * s * (xx - yy) + (c * c - s * s) * xy
-    turned[0, 2] = turned[2, 0] = c * xt - s * yt
-    turned[1, 2] = turned[2, 1] = s * xt + c * yt
-    turned[2, 2] = matrix[2, 2]
 
 
 @subroutine

@@ -11,7 +11,7 @@ import numpy as np
 
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.motion.local_map import LocalMap, nearest
-from ckis_ros.localization.motion.prediction import turn_covariance
+from ckis_ros.localization.motion.steps import turn_covariance
 from ckis_ros.numerics.arrays import Floats, Singles
 from ckis_ros.numerics.jit import compiled, subroutine
 from ckis_ros.numerics.matrices import assign, invert_3x3

@@ -39,12 +39,17 @@ class WheelMotion(NamedTuple):
     leap: Pose | None = None
 
 
+def leap_allowance(seconds: float, speed_known: bool) -> float:
+    """Metres or radians by which a real step may differ from keeping the same speed."""
+    return _SLACK + _ACCELERATION * seconds**2 / 2 + (0.0 if speed_known else _TOP_SPEED * seconds)
+
+
 def read_wheels(last: WheelReading, stamp: float, pose: Pose) -> WheelMotion:
     seconds = max(stamp - last.stamp, 0.0)
     dx, dy, turn = delta = between(last.pose, pose)
     vx, vy, spin = last.velocity or IDENTITY
     expected = vx * seconds, vy * seconds, spin * seconds
-    allowed = _SLACK + _ACCELERATION * seconds**2 / 2 + (0.0 if last.velocity else _TOP_SPEED * seconds)
+    allowed = leap_allowance(seconds, bool(last.velocity))
     # A base that was turning is no longer going the way that it was.
     swerve = math.hypot(expected[0], expected[1]) * (1 + min(abs(expected[2]), 1.0))
     miss = math.hypot(dx - expected[0], dy - expected[1])

@@ -135,6 +135,10 @@ class Measurement:
         """The measurement to use in its place, if it needs a map."""
         return self
 
+    def followed(self, odometer: Any) -> "Measurement":
+        """The measurement to use in its place, once the motion source has taken in its `view`."""
+        return self
+
     def first_noise(self) -> SensorNoise | None:
         """Where learning starts, for a sensor whose approximations have `scatters`."""
         return None

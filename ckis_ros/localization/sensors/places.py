@@ -12,6 +12,7 @@ from ckis_ros.numerics.arrays import Floats
 
 Place = tuple[Pose, Floats]  #: A pose and its (3, 3) covariance.
 
+_RUNNERS_UP, _POOREST = 9, 0.0  # How many there are, and the lowest ratio that one counts as.
 ARCS = 16  #: The parts of a ring.
 BROAD = 2.5  #: A place is this many times wider than the reading's own error, which must not count twice.
 
@@ -64,3 +65,12 @@ def touches(pose: Pose, reach: Floats, region: tuple[float, ...]) -> bool:
         return True
     half = (region[5] - region[4]) % math.tau / 2
     return bool(abs(wrap(pose[2] - region[4] - half)) <= half + reach[2])
+
+
+def chance_level(ratios: Floats) -> float:
+    """How well a scan fits by chance: the mean ratio of a search's runners-up, from all its ratios in order.
+
+    A bare corridor fits many places well. Then a good fit proves little, even if it is the best.
+    """
+    runners_up = np.maximum(ratios[1 : 1 + _RUNNERS_UP], _POOREST)
+    return float(runners_up.sum() + _POOREST * (_RUNNERS_UP - len(runners_up))) / _RUNNERS_UP

@@ -33,6 +33,7 @@ from ckis_ros.localization.sensors.lidar2d.rays import (
 )
 from ckis_ros.localization.sensors.lidar2d.scan import Scan
 from ckis_ros.localization.sensors.lidar2d.score import log_likelihoods
+from ckis_ros.localization.sensors.places import chance_level
 from ckis_ros.numerics.arrays import Floats
 
 BLIND = "it sees nothing, though the map puts walls within its range"
@@ -40,7 +41,6 @@ BLIND = "it sees nothing, though the map puts walls within its range"
 _MAX_PLACES = 100
 NOT_FREE = 4.0  #: Nats against a place that isn't free on the map.
 _WEAKEST_PLACE = 8.0  # Nats below the best.
-_RUNNERS_UP, _POOREST = 9, 0.0  # How many there are, and the lowest ratio that one counts as.
 _QUICK_RAYS, _ALL_RAYS = 12, 2 * MAX_POINTS
 _NEW_ENOUGH = 0.1  # A view that is less new than this teaches nothing about the map.
 _SURELY_SEEN = 8.0  # Metres. Real lidars miss dark or glancing walls well within their stated range.
@@ -165,12 +165,3 @@ class ScanOnMap(Measurement):
         covariances = np.tile(np.diag(SLACK**2), (len(order), 1, 1))
         effort = self._model.coarse_map(region).area / 50_000
         return Candidates(poses[order], covariances, handicaps[order], baseline, bool(complete), effort)
-
-
-def chance_level(ratios: Floats) -> float:
-    """How well a scan fits by chance: the mean ratio of a search's runners-up, from all its ratios in order.
-
-    A bare corridor fits many places well. Then a good fit proves little, even if it is the best.
-    """
-    runners_up = np.maximum(ratios[1 : 1 + _RUNNERS_UP], _POOREST)
-    return float(runners_up.sum() + _POOREST * (_RUNNERS_UP - len(runners_up))) / _RUNNERS_UP

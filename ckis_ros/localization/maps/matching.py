@@ -1,0 +1,276 @@
+"""Matches points against surfels: point-to-plane ICP (Chen and Medioni, 1992), from coarse to fine.
+
+A point at distance d from its surfel's plane scores 1 / (1 + d²/σ²), which is bounded, so clutter costs
+little. The unknown is a *correction* to a pose, in the surfels' frame: a move and a rotation vector. For a
+sweep whose points have times, six more follow, for the velocity and the spin during it, as in
+continuous-time ICP (Dellenbach and others, 2022).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32
+
+from ckis_ros.localization.maps.surfels import LEVEL_SURFACE, NORMAL, WEIGHT, Levels, Surfels, entry_at
+from ckis_ros.numerics.arrays import Array, Floats, Singles
+from ckis_ros.numerics.jit import compiled, in_place, subroutine
+from ckis_ros.numerics.matrices import apply, assign, dot, identity, inverse, plus, sandwich
+from ckis_ros.numerics.rotations import diagonalise, turn
+
+WIDTH = 0.4  #: σ, in cells.
+INDEPENDENT_POINTS = 150.0  #: Neighbouring points share their errors, so a scan is worth no more than these.
+FEW_UPRIGHT = 30.0  #: With this many points off the floor, a scan says half of what a full one would.
+
+#: Rows of a table of pairs. The first twelve are the derivatives of the distance by the correction.
+DISTANCE, PAIR_WEIGHT, ROWS = 12, 13, 14
+
+_FEW_POINTS = 256  # So many are enough until the last steps.
+_SETTLED = 0.04  # Of σ. A step that moves the points by less ends a level.
+_STEPS = 8
+_SAME_METRES, _SAME_TURN = 0.3, 1 + 2 * math.cos(0.12)  # The second is the trace of a rotation.
+_SPREAD = 1.1127756842787053 ** -np.arange(1.0, 7.0)
+_NORMAL_VARIANCE = 0.001  # Radians², of a normal's direction.
+
+
+class Fit(NamedTuple):
+    """How well points lie on the finest surfels. Floors and ceilings fit anywhere, so they are left out."""
+
+    score: float  #: The mean score of the other points,
+    count: float  #: and how many there are.
+    scatter: float  #: Metres: a robust standard deviation of the distances.
+
+    def score_or(self, otherwise: float) -> float:
+        """A scan of bare ground has no score of its own."""
+        return otherwise + self.count / (self.count + FEW_UPRIGHT) * (self.score - otherwise)
+
+
+class Match(NamedTuple):
+    pose: Floats  #: (4, 4)
+    correction: Floats  #: (k,), with k = 6 or 12.
+    gradient: Floats  #: (k,), of the log-likelihood there.
+    information: Floats  #: (k, k). Directions that the scene leaves free have none.
+    fit: Fit
+    pairs: Singles  #: (ROWS, n), there.
+    held: Floats  #: (6, 6) at least: a correction times this has no part along the free directions.
+
+
+@compiled
+def match(
+    levels: Levels, points: Singles, mean: Floats, precision: Floats, start: Floats, first: int, last: int
+) -> Match:
+    """The peak of prior × likelihood, by Gauss-Newton on the levels from `first` down to `last`.
+
+    `points` (4, n) are x, y, z and seconds, in an order that makes any first few an even sample. The prior is
+    centred on the pose `mean` (4, 4), with that `precision` (k, k) of the correction. `start` is (k,).
+    """
+    size, total = len(precision), points.shape[1]
+    correction, pose = np.empty(size), np.empty((4, 4))
+    for a in range(size):
+        correction[a] = start[a]
+    pairs, found = np.empty((ROWS, total), np.float32), np.empty(total, np.int32)
+    weighted, gram = np.empty(total, np.float32), np.empty((size + 1, size + 1))
+    gradient, information, reach = np.empty(size), np.empty((size, size)), reach_of(points)
+    held = identity(size)
+    for stage in range(first, last - 2, -1):  # The last level comes twice: with few points, and with all.
+        level, final = levels[max(stage, last)], stage < last
+        count = total if final else min(total, _FEW_POINTS)
+        if count == total and stage == last:
+            continue
+        for steps_left in range(_STEPS, -1, -1):
+            correct(mean, correction, pose)
+            _pair(level, points, count, pose, correction, found, pairs)
+            _sum(pairs, count, WIDTH * level.cell, weighted, gram)
+            if stage <= 0:  # Until then it does no harm to slide.
+                held = _held_directions(gram, reach)
+                assign(gram, sandwich(held, gram))
+            assign(information, gram)
+            pull = apply(precision, correction)
+            for a in range(size):
+                gradient[a] = -gram[a, size]
+                pull[a] = gradient[a] - pull[a]
+            step = apply(inverse(plus(information, 1.0, precision)), pull)
+            moved = math.sqrt(dot(step[:3], step[:3]) + dot(step[3:6], step[3:6]) * reach**2)
+            settled = moved < (1 if final else 3) * _SETTLED * WIDTH * level.cell
+            if final and (settled or steps_left == 0):
+                break
+            for a in range(size):
+                correction[a] += 1.3 * step[a]  # Reweighted steps fall short.
+            if settled:
+                break
+    return Match(pose, correction, gradient, information, _fit(pairs, WIDTH * levels[last].cell), pairs, held)
+
+
+@compiled
+def reach_of(points: Singles) -> float:
+    """A typical distance to the points, which makes turns comparable with moves."""
+    total, count = 0.0, min(points.shape[1], _FEW_POINTS)
+    for i in range(count):
+        total += math.sqrt(points[0, i] ** 2 + points[1, i] ** 2 + points[2, i] ** 2)
+    return total / max(count, 1) + 0.1
+
+
+@in_place
+def _pair(
+    level: Surfels,
+    points: Singles,
+    count: int,
+    pose: Floats,
+    correction: Floats,
+    found: Array,
+    pairs: Singles,
+) -> None:
+    """Fill in the first `count` of `pairs`. The loops are apart so that waits for memory overlap."""
+    for a in range(3):  # Each point's arm from the base, for now.
+        x, y, z = float32(pose[a, 0]), float32(pose[a, 1]), float32(pose[a, 2])
+        for i in range(count):
+            pairs[3 + a, i] = x * points[0, i] + y * points[1, i] + z * points[2, i]
+    for a in range(3):  # Its place, for now.
+        b, c, origin = (a + 1) % 3, (a + 2) % 3, float32(pose[a, 3])
+        speed = spin_b = spin_c = float32(0)
+        if len(correction) > 6:
+            speed, spin_b = float32(correction[6 + a]), float32(correction[9 + b])
+            spin_c = float32(correction[9 + c])
+        for i in range(count):
+            velocity = speed + spin_b * pairs[3 + c, i] - spin_c * pairs[3 + b, i]
+            pairs[6 + a, i] = origin + pairs[3 + a, i] + points[3, i] * velocity
+    for i in range(count):
+        found[i] = abs(entry_at(level, pairs[6, i], pairs[7, i], pairs[8, i]))
+    for i in range(count):
+        s, surfels = np.uint32(found[i]), level.surfels
+        nx, ny, nz = surfels[s, NORMAL], surfels[s, NORMAL + 1], surfels[s, NORMAL + 2]
+        dx, dy, dz = pairs[6, i] - surfels[s, 0], pairs[7, i] - surfels[s, 1], pairs[8, i] - surfels[s, 2]
+        x, y, z = pairs[3, i], pairs[4, i], pairs[5, i]
+        pairs[0, i], pairs[1, i], pairs[2, i] = nx, ny, nz
+        pairs[3, i], pairs[4, i], pairs[5, i] = y * nz - z * ny, z * nx - x * nz, x * ny - y * nx
+        pairs[DISTANCE, i], pairs[PAIR_WEIGHT, i] = nx * dx + ny * dy + nz * dz, surfels[s, WEIGHT]
+    for a in range(6, len(correction)):
+        for i in range(count):
+            pairs[a, i] = points[3, i] * pairs[a - 6, i]
+
+
+@in_place
+def _sum(pairs: Singles, count: int, width: float, weighted: Singles, gram: Floats) -> None:
+    """Fill in the Gauss-Newton sums: the information, bordered by minus the gradient."""
+    size, sharpness = len(gram) - 1, float32(1 / width**2)
+    gain = 2 * sharpness * min(INDEPENDENT_POINTS / count, 1.0)
+    for a in range(size):
+        for i in range(count):
+            score = float32(1) / (float32(1) + sharpness * pairs[DISTANCE, i] * pairs[DISTANCE, i])
+            weighted[i] = pairs[PAIR_WEIGHT, i] * score * score * pairs[a, i]
+        for b in range(a, size + 1):
+            row, total = DISTANCE if b == size else b, float32(0)
+            for i in range(count):
+                total += weighted[i] * pairs[row, i]
+            gram[a, b] = gram[b, a] = gain * total
+    gram[size, size] = 0.0
+
+
+@subroutine
+def _held_directions(gram: Floats, reach: float) -> Floats:
+    """Noisy normals leak information into the directions that a tunnel or a field leaves free. This takes it out."""
+    scaled, axes, keep = np.empty((6, 6)), np.empty((6, 6)), np.zeros((len(gram), len(gram)))
+    for a in range(6):
+        for b in range(6):
+            scaled[a, b] = gram[a, b] / (reach if a > 2 else 1.0) / (reach if b > 2 else 1.0)
+    leak = _NORMAL_VARIANCE * (scaled[0, 0] + scaled[1, 1] + scaled[2, 2])
+    diagonalise(scaled, axes)
+    keep[len(gram) - 1, len(gram) - 1] = 1.0
+    for k in range(6):
+        share = 1 - (leak / scaled[k, k]) ** 2 if scaled[k, k] > leak else 0.0
+        for a in range(6):
+            for b in range(6):
+                entry = (
+                    share * axes[a, k] * axes[b, k] * (reach if a > 2 else 1.0) / (reach if b > 2 else 1.0)
+                )
+                for block in range(0, len(gram) - 1, 6):
+                    keep[block + a, block + b] += entry
+    return keep
+
+
+@in_place
+def _fit(pairs: Singles, width: float) -> Fit:
+    sharpness, total, count, squares, weights = float32(1 / width**2), float32(0), float32(0), 0.0, 0.0
+    for i in range(pairs.shape[1]):
+        square = pairs[DISTANCE, i] * pairs[DISTANCE, i]
+        score = float32(pairs[PAIR_WEIGHT, i] > 0) / (float32(1) + sharpness * square)
+        counts = float32(abs(pairs[2, i]) < LEVEL_SURFACE or score < 0.5)
+        total += counts * score
+        count += counts
+        squares += pairs[PAIR_WEIGHT, i] * score * score * square
+        weights += pairs[PAIR_WEIGHT, i] * score * score
+    return Fit(total / max(count, 1.0), count, math.sqrt(squares / max(weights, 1e-9)))
+
+
+@compiled
+def polish(levels: Levels, points: Singles, poses: Floats, level: int) -> Floats:
+    """Move each of `poses` (m, 4, 4) to the nearest peak on one level, and return their scores (m,)."""
+    scores, damping = np.empty(len(poses)), identity(6)
+    for m in range(len(poses)):
+        found = match(levels, points, poses[m], damping, np.zeros(6), level, level)
+        assign(poses[m], found.pose)
+        scores[m] = found.fit.score
+    return scores
+
+
+@compiled
+def distinct(poses: Floats, metres: float, most: int) -> Array:
+    """The indices of the first poses (m, 4, 4) that are neither that near to an earlier one, nor turned as it
+    is."""
+    kept, count = np.empty(min(most, len(poses)), np.int64), 0
+    for m in range(len(poses)):
+        fresh = count < most
+        for k in range(count if fresh else 0):
+            apart = alike = 0.0
+            for a in range(3):
+                apart += (poses[m, a, 3] - poses[kept[k], a, 3]) ** 2
+                for b in range(3):
+                    alike += poses[m, a, b] * poses[kept[k], a, b]
+            if apart < metres**2 and alike > _SAME_TURN:
+                fresh = False
+                break
+        if fresh:
+            kept[count] = m
+            count += 1
+    return kept[:count]
+
+
+def best_peaks(levels: Levels, points: Singles, poses: Floats, first: int, most: int) -> Floats:
+    """The `most` best distinct poses (m, 4, 4) that `poses` lead to, the best first.
+
+    Each level, from `first` down, takes twice the points and passes on the better part of the poses.
+    """
+    for level in range(first, -1, -1):
+        few = np.ascontiguousarray(points[:, : _FEW_POINTS >> level])
+        poses = poses[np.argsort(-polish(levels, few, poses, level), kind="stable")]
+        passed = max(most << level, len(poses) // 6) if level else most
+        poses = poses[distinct(poses, max(levels[level].cell / 2, _SAME_METRES), passed)]
+    return poses
+
+
+def seeds_over(mean: Floats, covariance: Floats, cell: float, reach: float, most: int) -> Floats:
+    """Poses (m, 4, 4) that cover a Gaussian correction (6, 6) of a pose out to 2.5σ, about a cell apart."""
+    scales = np.array([1.0, 1.0, 1.0, reach, reach, reach]) / cell
+    variances, axes = np.linalg.eigh(covariance * np.outer(scales, scales))
+    sigmas = np.sqrt(np.maximum(variances[::-1], 0.0))
+    count = int(min(np.prod(np.maximum(2.5 * sigmas, 1.0)), most))
+    # Multiples of Roberts's (2018) numbers fill a cube evenly. Stretching it leaves the most near the middle.
+    cube = (np.outer(np.arange(count), _SPREAD) + 0.5) % 1 * 2 - 1
+    return _corrected(mean, (cube + 1.5 * cube**3) * sigmas @ axes[:, ::-1].T / scales)
+
+
+@compiled
+def _corrected(mean: Floats, corrections: Floats) -> Floats:
+    poses = np.empty((len(corrections), 4, 4))
+    for m in range(len(poses)):
+        correct(mean, corrections[m], poses[m])
+    return poses
+
+
+@in_place
+def correct(mean: Floats, correction: Floats, pose: Floats) -> None:
+    """Fill in `pose` (4, 4)."""
+    for a in range(4):
+        for b in range(4):
+            pose[a, b] = mean[a, b] + (correction[a] if b == 3 and a < 3 else 0.0)
+    turn(pose, correction[3], correction[4], correction[5])

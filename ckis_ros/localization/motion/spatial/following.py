@@ -1,0 +1,62 @@
+"""Finds where a sweep was taken, against the map or the scenery, starting from what the accounts foresee."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ckis_ros.localization.maps.matching import Fit, best_peaks, match, reach_of, seeds_over
+from ckis_ros.localization.maps.surfels import LEVELS, Levels
+from ckis_ros.localization.motion.spatial.accounts import Foresight, Likelihood, in_parent, precision_of
+from ckis_ros.localization.motion.spatial.sweep import Sweep, deskew
+from ckis_ros.numerics.arrays import Floats, Singles
+from ckis_ros.numerics.rotations import gap_between
+
+_NO_CORRECTION = np.zeros(12)
+_MOST_SEEDS = 96
+
+
+class Reference(NamedTuple):
+    """Surfels to follow the base against."""
+
+    levels: Levels
+    frame: Floats  #: (4, 4): the motion source's frame in theirs.
+    usual: float  #: The score that sweeps have lately had on them, or 0.
+
+
+class Found(NamedTuple):
+    likelihood: Likelihood
+    fit: Fit
+
+
+def follow(reference: Reference, sweep: Sweep, foresight: Foresight, start: Floats | None = None) -> Found:
+    """The nearest peak to the foreseen pose, or to `start` (4, 4) in the reference's frame."""
+    points, mean = deskew(sweep.points, foresight.knots, sweep.half, False), reference.frame @ foresight.pose
+    first, correction = 1, _NO_CORRECTION
+    if start is not None:
+        correction = np.concatenate([gap_between(mean, start), _NO_CORRECTION[6:]])
+    elif spread(foresight, points) > reference.levels[1].cell:
+        first = LEVELS - 1
+    found = match(
+        reference.levels, points, mean, precision_of(foresight, reference.frame), correction, first, 0
+    )
+    twist = in_parent(found.pose, foresight.twist) + found.correction[6:]
+    return Found(Likelihood(found.pose, twist, found.gradient, found.information), found.fit)
+
+
+def spread(foresight: Foresight, points: Singles) -> float:
+    """Metres by which the points may be misplaced."""
+    variances = foresight.covariance.diagonal().tolist()
+    return math.sqrt(sum(variances[:3]) + sum(variances[3:6]) * reach_of(points) ** 2)
+
+
+def explore(reference: Reference, sweep: Sweep, foresight: Foresight) -> Found:
+    """The best peak anywhere within a wide foresight."""
+    points, levels = deskew(sweep.points, foresight.knots, sweep.half, False), reference.levels
+    turn = np.kron(np.eye(2), reference.frame[:3, :3])
+    covariance = turn @ foresight.covariance[:6, :6] @ turn.T
+    seeds = seeds_over(
+        reference.frame @ foresight.pose, covariance, levels[-1].cell, reach_of(points), _MOST_SEEDS
+    )
+    peaks = best_peaks(levels, points, seeds, LEVELS - 1, 2)
+    return max([follow(reference, sweep, foresight, peak) for peak in peaks], key=lambda one: one.fit.score)

@@ -1,0 +1,78 @@
+"""The noises (3, 6, 6) of a step in space, over a pose's coordinates in the frame of its start."""
+
+import math
+
+import numpy as np
+
+from ckis_ros.geometry.se2 import Pose
+from ckis_ros.geometry.se3 import FIXED_AXES
+from ckis_ros.localization.motion.base import FAULTY, ROUGH, USUAL
+from ckis_ros.numerics.arrays import Floats
+from ckis_ros.numerics.jit import compiled
+from ckis_ros.numerics.matrices import sandwich
+
+#: Variances for each metre, radian and second. Most odometry knows nothing of slopes.
+_RECKONED = np.square(
+    [
+        [0.04, 0.03, 0.02, 0.05, 0.04, 0.04],
+        [0.015, 0.015, 0.04, 0.01, 0.02, 0.02],
+        [0.002, 0.002, 0.002, 0.002, 0.002, 0.002],
+    ]
+)
+_WALK = np.square([0.35, 0.25, 0.5, 0.15, 0.15, 0.15])  # Of the velocity, for each second.
+_DRIFT = np.square([0.015, 0.015, 0.003, 0.015, 0.003, 0.003])  # Of lidar odometry, for each metre.
+_PASSING = 0.005**2  # A step's variance that is the last match's error, and doesn't add up.
+
+
+def reckoned_noises(
+    delta: Pose, seconds: float, velocity_covariance: Floats | None = None, unseen: float = 0.0
+) -> Floats:
+    """By odometry; or at a velocity with that covariance, which has gone `unseen` for so many seconds."""
+    x, y, yaw, z, roll, pitch = delta
+    variances = np.array([math.hypot(x, y, z), math.hypot(yaw, roll, pitch), seconds]) @ _RECKONED + 1e-10
+    if velocity_covariance is not None:  # It stays wrong from step to step.
+        variances += (2 * velocity_covariance.diagonal() + _WALK * unseen) * unseen * seconds
+    return _with_tails(np.diag(variances))
+
+
+@compiled
+def measured_noises(
+    covariance: Floats, start: Floats, delta: Pose, drifts: bool, blind_steps: float
+) -> Floats:
+    """From a Foresight's `covariance` after the match, in the frame in which the step has that `start` (4, 4).
+
+    Along a direction that has gone unmeasured for some steps, each is wrong in the same way as those before.
+    """
+    to_base, own = np.zeros((6, 6)), np.empty((6, 6))
+    for a in range(6):
+        first = 3 * (FIXED_AXES[a] // 3)
+        for b in range(3):
+            to_base[a, first + b] = start[b, FIXED_AXES[a] - first]
+    lasting = max(1 - _PASSING / (covariance[0, 0] + covariance[1, 1] + covariance[2, 2]), 0.0)
+    for a in range(6):
+        for b in range(6):
+            own[a, b] = covariance[a, b] * (1 + 2 * blind_steps * lasting if a < 3 and b < 3 else 1.0)
+    noise, distance = sandwich(to_base, own), math.sqrt(delta[0] ** 2 + delta[1] ** 2 + delta[3] ** 2)
+    for a in range(6):
+        noise[a, a] += _DRIFT[a] * distance * drifts
+    return _with_tails(noise)
+
+
+@compiled
+def _with_tails(usual: Floats) -> Floats:
+    noises = np.empty((3, 6, 6))
+    for a in range(6):
+        for b in range(6):
+            noises[USUAL, a, b] = usual[a, b]
+            noises[ROUGH, a, b], noises[FAULTY, a, b] = 9 * usual[a, b], 100 * usual[a, b]
+    return noises
+
+
+@compiled
+def velocity_of(twist: Floats, covariance: Floats) -> tuple[Pose, Floats]:
+    """An Odometer's velocity and its covariance, from a Foresight's `twist` and `covariance`."""
+    own = np.empty((6, 6))
+    for a in range(6):
+        for b in range(6):
+            own[a, b] = covariance[6 + FIXED_AXES[a], 6 + FIXED_AXES[b]]
+    return (twist[0], twist[1], twist[5], twist[2], twist[3], twist[4]), own

@@ -1,0 +1,1 @@
+"""A 3-D lidar against a point-cloud map."""

@@ -1,0 +1,78 @@
+"""What a scan says for or against a pose: log p(scan | here) - log p(scan | elsewhere).
+
+Floors and ceilings fit anywhere, and say nothing. Of the other points, most lie on the map where a place is as
+it was mapped. Where it has changed fewer do, but few beams pass through its walls. The ratio is a mixture of
+those two cases. Where the map holds nothing at all, it has nothing to say.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ckis_ros.localization.maps.matching import FEW_UPRIGHT, Fit
+from ckis_ros.localization.maps.surfels import LEVELS, NORMAL, WEIGHT, Levels, Surfels, entry_at
+from ckis_ros.numerics.arrays import Floats, Singles
+from ckis_ros.numerics.jit import compiled, in_place, portable
+from ckis_ros.numerics.rotations import rotated
+
+#: For each case: nats for each unit of the score, and the score that says nothing.
+_AS_MAPPED, _CHANGED = (55.0, 0.58), (14.0, 0.3)
+_PIERCING = 12.0  # Nats against a changed place, if every beam passes through a wall.
+_PLAIN = 0.75  # With this score a place is as mapped, and beams needn't be traced.
+_SAMPLE, _BEAMS = 256, 48
+_SOLID = 0.7  # The weight from which a surfel is a wall, and not foliage.
+
+
+class Evidence(NamedTuple):
+    ratio: float
+    judged: float  #: The share of a full scan on which the map has anything to say.
+
+
+@portable
+def ratio_of(score: float, piercing: float) -> float:
+    as_mapped = _AS_MAPPED[0] * (score - _AS_MAPPED[1])
+    changed = _CHANGED[0] * (score - _CHANGED[1]) - _PIERCING * piercing
+    return max(as_mapped, changed) + math.log1p(math.exp(-abs(as_mapped - changed)))
+
+
+@compiled
+def weigh_scan(levels: Levels, points: Singles, origin: Floats, pose: Floats, fit: Fit) -> Evidence:
+    """For `points` (4, n) that have that `fit` from a pose (4, 4), seen by a lidar at `origin` on the base."""
+    sample, beams = min(points.shape[1], _SAMPLE), min(points.shape[1], _BEAMS) * (fit.score < _PLAIN)
+    start, end, unmapped, piercing = np.empty(3), np.empty(3), 0, 0
+    _place(pose, origin[0], origin[1], origin[2], start)
+    for i in range(sample):
+        _place(pose, points[0, i], points[1, i], points[2, i], end)
+        pierces = i < beams and _pierces(levels[0], start, end)
+        piercing += pierces
+        unmapped += entry_at(levels[LEVELS - 1], end[0], end[1], end[2]) == 0
+    piercing_share = piercing / max(beams, 1)
+    upright = max(fit.count, 1.0) / points.shape[1]
+    mapped = min(max(1 - unmapped / sample / upright, fit.score, piercing_share / upright, 1e-3), 1.0)
+    judged = mapped * fit.count / (mapped * fit.count + FEW_UPRIGHT) * mapped
+    return Evidence(judged * ratio_of(fit.score / mapped, piercing_share), judged)
+
+
+@in_place
+def _place(pose: Floats, x: float, y: float, z: float, place: Floats) -> None:
+    x, y, z = rotated(pose, x, y, z)
+    place[0], place[1], place[2] = pose[0, 3] + x, pose[1, 3] + y, pose[2, 3] + z
+
+
+@in_place
+def _pierces(level: Surfels, start: Floats, end: Floats) -> bool:
+    """Whether a beam crosses a solid surfel, and ends well behind it."""
+    dx, dy, dz = end[0] - start[0], end[1] - start[1], end[2] - start[2]
+    steps = int(math.sqrt(dx * dx + dy * dy + dz * dz) / level.cell)
+    for step in range(2, min(steps - 2, 400)):
+        share = step / steps
+        s = entry_at(level, start[0] + share * dx, start[1] + share * dy, start[2] + share * dz)
+        if s > 0 and level.surfels[s, WEIGHT] > _SOLID:
+            before = after = 0.0
+            for a in range(3):
+                before += level.surfels[s, NORMAL + a] * (start[a] - level.surfels[s, a])
+                after += level.surfels[s, NORMAL + a] * (end[a] - level.surfels[s, a])
+            if before * after < 0 and abs(after) > 2 * level.cell:
+                return True
+    return False

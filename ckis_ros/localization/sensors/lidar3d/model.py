@@ -1,0 +1,239 @@
+"""A 3-D scan against a point-cloud map."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from ckis_ros.errors import InputError
+from ckis_ros.geometry import se3
+from ckis_ros.geometry.se2 import Pose
+from ckis_ros.geometry.space import YAW, Z
+from ckis_ros.localization.filter.layout import ANY_HEIGHT, StateLayout
+from ckis_ros.localization.filter.mixture import Prior, gaussians
+from ckis_ros.localization.filter.proposal import Guides
+from ckis_ros.localization.filter.update import Proposal
+from ckis_ros.localization.maps.cloud import Cloud
+from ckis_ros.localization.maps.matching import best_peaks, reach_of, seeds_over
+from ckis_ros.localization.maps.surfels import LEVELS, SurfelMap, build_levels, choose_cell
+from ckis_ros.localization.motion.base import GUESSED, USUAL
+from ckis_ros.localization.motion.spatial.odometer import Odometer
+from ckis_ros.localization.motion.spatial.sweep import FEWEST_POINTS
+from ckis_ros.localization.sensors.base import Approximation, Candidates, Measurement, SensorNoise, Unusable
+from ckis_ros.localization.sensors.lidar3d.align import Peak, climb, log_likelihoods
+from ckis_ros.localization.sensors.lidar3d.evidence import ratio_of
+from ckis_ros.localization.sensors.lidar3d.scan import PointScan
+from ckis_ros.localization.sensors.lidar3d.search import FloorPlan
+from ckis_ros.localization.sensors.places import chance_level
+from ckis_ros.localization.trust.masses import beyond_slack
+from ckis_ros.localization.trust.policy import POLICY
+from ckis_ros.numerics.arrays import Floats
+
+_FEWEST_SURFELS = 20
+_MAX_PLACES, _MAX_PEAKS = 24, 4
+_WEAKEST = 6.0  # Nats below the best, for a place or a peak.
+_MOST_SEEDS, _EXPLORED_ROWS = 96, 2
+_CROWD, _CROWD_POINTS = 6, 700  # With more hypotheses than the first, each is matched by so many points.
+_SEARCH_SHARPNESS, _SEARCH_PENALTY = 1.6, 2.0
+#: Identical places fall on the cells differently, and what has moved favours some wrong place by chance.
+_INDIFFERENCE, _CHANGED_SLACK, _GOOD_RATIO = 1.0, 3.0, 12.0
+_SLACK = np.diag([0.1, 0.1, 0.02, 0.1, 0.02, 0.02]) ** 2  # Of a place that a search has found.
+
+#: What is learned, as scales on these: how far points scatter about the map, in cells, and their misfit.
+_SCATTER, _MISFIT = 0.15, 0.25
+_MAP_ERROR = 0.7  # The map's own error on each axis, as a share of that scatter.
+
+
+class CloudModel:
+    """A point cloud, prepared for matching scans against and for searching. It is a MapModel."""
+
+    def __init__(self, cloud: Cloud) -> None:
+        """Raises InputError."""
+        self.size, self.cell = len(cloud.points), choose_cell(cloud.points)
+        self.surfels = SurfelMap(build_levels(cloud.points, self.cell), np.array(cloud.origin, np.float64))
+        if len(self.surfels.levels[0].surfels) <= _FEWEST_SURFELS:
+            raise InputError(f"the map's {self.size:,} points show too little to localize in")
+        self.floors = FloorPlan(self.surfels)
+
+    def observe(self, reading: PointScan, velocity: Pose | None) -> "CloudOnMap":
+        if not isinstance(reading, PointScan):
+            raise InputError("a planar scan can't be matched against a point-cloud map")
+        return CloudOnMap(self, reading)
+
+    def has_room(self, region: tuple[float, ...]) -> bool:
+        return bool(len(self.floors.within(1, region)))
+
+    def thinned(self, count: int) -> Floats:
+        """At most so many points (m, 3), spread evenly over the map."""
+        surfels = self.surfels.levels[0].surfels[1:]
+        if len(surfels) > 8 * count:
+            surfels = self.surfels.levels[1].surfels[1:]
+        chosen = np.sort(np.random.default_rng(0).permutation(len(surfels))[:count])
+        return np.asarray(surfels[chosen, :3] + self.surfels.origin)
+
+
+class CloudOnMap(Measurement):
+    """A scan and the map that it is matched against. The motion source de-skews it."""
+
+    kind = "lidar"
+    tolerance, searches_map = 0.4, True
+    best_ratio, sharpness = _GOOD_RATIO, _SEARCH_SHARPNESS
+    least_scale = 0.1
+
+    def __init__(self, model: CloudModel, scan: PointScan) -> None:
+        self._model, self._surfels, self.origin = model, model.surfels, np.array(scan.origin, np.float64)
+        self.view = scan.view._replace(map=model.surfels)
+        self._points, self._up = scan.view.points, np.array([0.0, 0.0, 1.0])
+        self._skew_variances = np.zeros(6)
+        self.tolerance = max(self.tolerance, 2 * model.cell)
+
+    @property
+    def points(self) -> Floats:
+        """(3, n), in the base's frame at the stamp."""
+        return self._points[:3].astype(np.float64)
+
+    def followed(self, odometer: Odometer) -> "CloudOnMap":
+        if odometer.last and odometer.last.stamp == odometer.stamp and self._points.shape[1] >= FEWEST_POINTS:
+            self._points, self._up = odometer.last.keyframe.points, odometer.up
+            self._skew_variances = odometer.velocity_covariance.diagonal() * self.view.middle**2
+        return self
+
+    def first_noise(self) -> SensorNoise:
+        return SensorNoise((1.0, 1.0))
+
+    def tune(self, noise: SensorNoise, wander: float) -> None:
+        self._scales = scatter, misfit = noise.scales
+        position = (_MAP_ERROR * scatter * _SCATTER * self._model.cell) ** 2
+        angle, (x, y, yaw, z, roll, pitch) = (
+            position / reach_of(self._points) ** 2,
+            self._skew_variances.tolist(),
+        )
+        position += max(x, y, z)
+        self.shared_error = position, position, angle + yaw, position, angle + roll, angle + pitch
+        self.best_ratio = max(ratio_of(1 - _MISFIT * misfit**2, 0.0), _GOOD_RATIO)
+
+    def approximate(self, prior: Prior, log_masses: Floats, novelty: float) -> Approximation | Unusable:
+        if self._points.shape[1] < FEWEST_POINTS:
+            return Unusable()
+        if prior.mixture.covariances.item(0, Z, Z) > (ANY_HEIGHT / 10) ** 2:
+            prior = self._on_floors(prior)
+        rows, peaks = self._peaks(prior, novelty)
+        ratios = np.array([peak.evidence.ratio for peak in peaks])
+        best, first = max(ratios.tolist()), peaks[0]
+        slack = _INDIFFERENCE + _CHANGED_SLACK * (1 - min(max(best, 0.0) / _GOOD_RATIO, 1.0)) ** 2
+        heights = [-novelty * beyond_slack(best - ratio, slack) for ratio in ratios.tolist()]
+        centres, gradients, informations = (np.array([peak[field] for peak in peaks]) for field in range(3))
+        guides = Guides(np.array(rows), centres, gradients, informations, np.zeros(centres.shape))
+        proposal = Proposal(prior, guides, partial(self._log_likelihoods, peaks, heights))
+        scatters = np.array([self._scatter(peak, novelty) for peak in peaks])
+        fits = np.array([peak.fit.score_or(0.7) for peak in peaks])
+        return Approximation(
+            proposal, fits, ratios, slack=slack, scatters=scatters, judged=first.evidence.judged
+        )
+
+    def _log_likelihoods(self, peaks: list[Peak], heights: list[float], states: Floats) -> Floats:
+        each, cell = len(states) // len(peaks), self._model.cell
+        return np.concatenate(
+            [
+                log_likelihoods(peak, cell, states[q * each : (q + 1) * each]) + height
+                for q, (peak, height) in enumerate(zip(peaks, heights, strict=True))
+            ]
+        )
+
+    def _scatter(self, peak: Peak, novelty: float) -> tuple[float, float]:
+        if novelty < 0.1 or peak.evidence.ratio < POLICY.explained:
+            return math.nan, math.nan
+        scatter, misfit = self._scales
+        return (peak.fit.scatter / (scatter * _SCATTER * self._model.cell)) ** 2, (
+            1 - peak.fit.score
+        ) / _MISFIT / misfit**2
+
+    def _peaks(self, prior: Prior, novelty: float) -> tuple[list[int], list[Peak]]:
+        """With the row of the prior that each is for."""
+        rows, peaks, count = [], [], prior.mixture.size
+        points = self._points if count <= _CROWD else np.ascontiguousarray(self._points[:, :_CROWD_POINTS])
+        for row in range(count):
+            mean, own = prior.mixture.means[row, :6], prior.mixture.covariances[row, :6, :6]
+            usual = own + prior.noises[row, USUAL]
+            found = [climb(self._surfels, points, self.origin, mean, usual, mean, novelty)]
+            guessed = len(prior.noise_shares) > GUESSED
+            if row < _EXPLORED_ROWS and (guessed or usual.trace() > self._model.cell**2):
+                wide = own + prior.noises[row, -1 if guessed else USUAL]
+                for start in self._starts(mean, wide):
+                    peak = climb(self._surfels, points, self.origin, mean, wide, start, novelty)
+                    if _is_another(peak, found):
+                        found.append(peak)
+            rows += [row] * len(found)
+            peaks += found
+        return rows, peaks
+
+    def _starts(self, mean: Floats, covariance: Floats) -> list[Floats]:
+        """The best poses anywhere within a prior that is too wide for one climb."""
+        levels, fixed = self._surfels.levels, se3.to_fixed_axes(mean)
+        centre, reach = self._surfels.local(se3.matrix(mean)), reach_of(self._points)
+        seeds = seeds_over(centre, fixed @ covariance @ fixed.T, levels[-1].cell, reach, _MOST_SEEDS)
+        peaks = best_peaks(levels, self._points, seeds, LEVELS - 1, _MAX_PEAKS)
+        return [np.array(self._surfels.coordinates(peak)) for peak in peaks]
+
+    def _on_floors(self, prior: Prior) -> Prior:
+        """For a pose that was given in the plane: a row for each floor there that the scan could be from."""
+        mean, covariance = prior.mixture.means[0], prior.total_covariances()[0]
+        x, y, yaw = np.maximum(3 * np.sqrt(covariance.diagonal()[:3]), (1.0, 1.0, 0.3))
+        region = mean[0] - x, mean[1] - y, mean[0] + x, mean[1] + y, mean[YAW] - yaw, mean[YAW] + yaw
+        storeys: list[Floats] = []
+        for peak in self._best_matches(region):
+            if all(abs(peak.centre[Z] - other[Z]) > 1.0 for other in storeys):
+                storeys.append(peak.centre)
+        if not storeys:
+            return prior
+        rows = prior.select(np.zeros(len(storeys), np.int64))
+        means, covariances = rows.mixture.means, rows.mixture.covariances
+        means[:, Z:6], covariances[:, Z:6], covariances[:, :, Z:6] = np.array(storeys)[:, Z:], 0.0, 0.0
+        covariances[:, Z:6, Z:6] = _SLACK[Z:, Z:]
+        found = rows._replace(mixture=gaussians(means, covariances))
+        return found.followed_by(prior.select(np.arange(1, prior.mixture.size)))
+
+    def _best_matches(self, region: tuple[float, ...], weakest: float = _WEAKEST) -> list[Peak]:
+        """The places within a region that fit, the best first."""
+        peaks: list[Peak] = []
+        for poses in self._model.floors.search(self._points, self.origin, self._up, region, _MAX_PLACES):
+            for pose in poses:
+                start = np.array(self._surfels.coordinates(pose))
+                peaks.append(climb(self._surfels, self._points, self.origin, start, 25 * _SLACK, start, 1.0))
+            peaks.sort(key=lambda peak: -peak.evidence.ratio)
+            if peaks and peaks[0].evidence.ratio >= POLICY.explained:
+                break
+        kept: list[Peak] = []
+        for peak in peaks:
+            if peak.evidence.ratio > peaks[0].evidence.ratio - weakest and _is_apart(peak, kept):
+                kept.append(peak)
+        return kept
+
+    def search(self, layout: StateLayout, region: tuple[float, ...]) -> Candidates | None:
+        if self._points.shape[1] < FEWEST_POINTS:
+            return None
+        peaks = self._best_matches(region, math.inf)
+        ratios = np.array([peak.evidence.ratio for peak in peaks])
+        baseline = _SEARCH_PENALTY + chance_level(ratios)
+        kept = [peak.centre for peak in peaks if peak.evidence.ratio > max(ratios[0] - _WEAKEST, 0.0)][
+            :_MAX_PLACES
+        ]
+        covariances, effort = np.tile(_SLACK, (len(kept), 1, 1)), self._model.floors.effort(region)
+        return Candidates(np.reshape(kept, (-1, 6)), covariances, np.zeros(len(kept)), baseline, True, effort)
+
+
+def _is_apart(peak: Peak, others: list[Peak]) -> bool:
+    """Whether it is at another place than all of them, or faces another way."""
+    for other in others:
+        x, y, yaw, z, _, _ = (peak.centre - other.centre).tolist()
+        if math.hypot(x, y, z) < 0.5 and math.cos(yaw) > math.cos(0.15):
+            return False
+    return True
+
+
+def _is_another(peak: Peak, found: list[Peak]) -> bool:
+    """Clutter can always be made to touch some wall, so a peak that the prior doesn't lead to must fit well."""
+    best = max([one.evidence.ratio for one in found])
+    better = peak.evidence.ratio > best + _INDIFFERENCE
+    rival = peak.evidence.ratio > best - _INDIFFERENCE and _is_apart(peak, found)
+    return peak.evidence.ratio > POLICY.placed_by_eye and (better or rival)

@@ -1,0 +1,167 @@
+"""Finds every pose at which one scan fits the map.
+
+The ground in the scan gives the height, roll and pitch. The base is stood on each floor of the map and turned
+through every heading, and a few upright points are looked up. The best of those poses are matched properly.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from numpy import float32
+
+from ckis_ros.geometry.se2 import wrap
+from ckis_ros.localization.maps.matching import best_peaks, reach_of
+from ckis_ros.localization.maps.surfels import (
+    LEVEL_SURFACE,
+    NORMAL,
+    Levels,
+    SurfelMap,
+    Surfels,
+    build_levels,
+    entry_at,
+)
+from ckis_ros.localization.sensors.lidar3d.ground import Stance, find_floors, find_ground, frame_on
+from ckis_ros.numerics.arrays import Array, Floats, Singles
+from ckis_ros.numerics.jit import compiled
+
+HEADINGS = 72
+_POINTS, _BATCH = 96, 12  # A pose is given up after any batch of points that leaves it far behind the best.
+_FEWEST = 8
+_FARTHEST = 25.0  # Cells. Further points would slip between two headings.
+_MOST_FLOORS = 60_000  # A map with more is searched at the coarsest level.
+_LIDAR_HEIGHTS = (0.5, 1.5)  # Metres.
+#: Poses are matched if they score this share of the best, but no fewer and no more than so many.
+_NEARLY_BEST, _FEWEST_STARTS, _MOST_STARTS = 0.9, 200, 4000
+
+
+class FloorPlan:
+    """The map's floors, at the two coarser levels. They are found by the first search, on its thread."""
+
+    def __init__(self, surfels: SurfelMap) -> None:
+        self._surfels = surfels
+
+    @cached_property
+    def _floors(self) -> dict[int, Floats]:
+        return {level: find_floors(self._surfels.levels, level) for level in (1, 2)}
+
+    def within(self, level: int, region: tuple[float, ...]) -> Floats:
+        """As `find_floors` gives them."""
+        floors = self._floors[level]
+        if not region:
+            return floors
+        places, margin = floors[:, :2] + self._surfels.origin[:2], self._surfels.levels[level].cell / 2
+        return floors[((places + margin >= region[:2]) & (places - margin <= region[2:4])).all(axis=1)]
+
+    def effort(self, region: tuple[float, ...]) -> float:
+        """Roughly the seconds of CPU that a search takes."""
+        return 0.03 + len(self.within(self._level(0.0, region), region)) / 100_000
+
+    def _level(self, reach: float, region: tuple[float, ...]) -> int:
+        """The level to search, for a scan of that mean range."""
+        roomy = reach > _FARTHEST * self._surfels.levels[1].cell
+        return 2 if roomy or len(self.within(1, region)) > _MOST_FLOORS else 1
+
+    def search(
+        self, points: Singles, origin: Floats, up: Floats, region: tuple[float, ...], most: int
+    ) -> Iterator[Floats]:
+        """The best poses (m, 4, 4) in the surfels' frame: by the ground that the scan shows or, if it
+        shows none, by `up` and each of the usual heights of a lidar."""
+        levels, level = self._surfels.levels, self._level(reach_of(points), region)
+        floors, headings = self.within(level, region), np.arange(HEADINGS) * math.tau / HEADINGS
+        if len(region) > 4 and region[5] - region[4] < math.tau:
+            half = (region[5] - region[4]) % math.tau / 2
+            headings = headings[np.abs(wrap(headings - region[4] - half)) <= half + math.pi / HEADINGS]
+        if ground := find_ground(points, origin, up, levels[0].cell / 3):
+            yield stand_and_turn(levels, level, floors, headings, points, ground, most)
+        for height in _LIDAR_HEIGHTS if not ground else ():
+            yield stand_and_turn(
+                levels, level, floors, headings, points, Stance(up, height - up @ origin), most
+            )
+
+
+def upright_points(points: Singles, stance: Stance, cell: float) -> Singles:
+    """A point (3, n) for each cell that is neither floor nor ceiling, in the `levelled` frame, in no order."""
+    pose = stance.levelled()
+    levelled = np.ascontiguousarray((pose[:3, :3] @ points[:3] + pose[:3, 3:]).T, np.float32)
+    surfels = build_levels(levelled, cell)[0].surfels[1:]
+    surfels = surfels[(surfels[:, 2] > cell / 2) & (np.abs(surfels[:, NORMAL + 2]) < LEVEL_SURFACE)]
+    surfels = np.random.default_rng(0).permutation(surfels)
+    beyond = np.maximum(np.hypot(surfels[:, 0], surfels[:, 1]), _FARTHEST * cell)
+    return np.ascontiguousarray(surfels[np.argsort(beyond, kind="stable")[:_POINTS], :3].T)
+
+
+def stand_and_turn(
+    levels: Levels, level: int, floors: Floats, headings: Floats, points: Singles, stance: Stance, most: int
+) -> Floats:
+    """The `most` best poses (m, 4, 4) on those `floors` (n, 6) and `headings`, in the surfels' frame."""
+    upright = upright_points(points, stance, levels[level].cell)
+    if upright.shape[1] < _FEWEST or not len(floors):
+        return np.empty((0, 4, 4))
+    levelled = stance.levelled()
+    turns = headings - math.atan2(levelled[1, 0], levelled[0, 0])
+    scores = _score(levels[level], floors, turns, upright).ravel()
+    best = np.flatnonzero(scores)
+    best = best[np.argsort(255 - scores[best], kind="stable")[:_MOST_STARTS]]
+    best = best[(scores[best] >= _NEARLY_BEST * scores.max()) | (np.arange(len(best)) < _FEWEST_STARTS)]
+    poses = _poses(floors[best // len(turns)], turns[best % len(turns)]) @ levelled
+    return best_peaks(levels, points, poses, level, most)
+
+
+@compiled
+def _score(level: Surfels, floors: Floats, turns: Floats, points: Singles) -> Array:
+    """(floors, turns): 2 for each point in a cell that holds some of the map, and 1 for each beside one."""
+    count = points.shape[1]
+    scores, turned = (
+        np.zeros((len(floors), len(turns)), np.uint8),
+        np.empty((len(turns), 2, count), np.float32),
+    )
+    for t in range(len(turns)):
+        c, s = math.cos(turns[t]), math.sin(turns[t])
+        for i in range(count):
+            turned[t, 0, i], turned[t, 1, i] = (
+                c * points[0, i] - s * points[1, i],
+                s * points[0, i] + c * points[1, i],
+            )
+    best, frame = 0, np.empty((3, 4), np.float32)
+    for f in range(len(floors)):
+        rotation = frame_on(floors[f, 3:])
+        for a in range(3):
+            frame[a, 0], frame[a, 1], frame[a, 2], frame[a, 3] = (
+                rotation[a, 0],
+                rotation[a, 1],
+                rotation[a, 2],
+                floors[f, a],
+            )
+        for t in range(len(turns)):
+            total = 0
+            for first in range(0, count, _BATCH):
+                end = min(first + _BATCH, count)
+                for i in range(first, end):
+                    u, v, w = turned[t, 0, i], turned[t, 1, i], points[2, i]
+                    x = frame[0, 0] * u + frame[0, 1] * v + frame[0, 2] * w + frame[0, 3]
+                    y = frame[1, 0] * u + frame[1, 1] * v + frame[1, 2] * w + frame[1, 3]
+                    z = frame[2, 0] * u + frame[2, 1] * v + frame[2, 2] * w + frame[2, 3]
+                    entry = entry_at(level, x, y, z)
+                    total += int(entry > 0) + int(entry != 0)
+                if total < float32(0.85) * best * end / count - math.sqrt(end):
+                    total = 0
+                    break
+            scores[f, t], best = total, max(best, total)
+    return scores
+
+
+@compiled
+def _poses(floors: Floats, turns: Floats) -> Floats:
+    poses = np.zeros((len(floors), 4, 4))
+    for m in range(len(floors)):
+        frame, c, s = frame_on(floors[m, 3:]), math.cos(turns[m]), math.sin(turns[m])
+        for a in range(3):
+            poses[m, a, 0], poses[m, a, 1] = (
+                c * frame[a, 0] + s * frame[a, 1],
+                c * frame[a, 1] - s * frame[a, 0],
+            )
+            poses[m, a, 2], poses[m, a, 3] = frame[a, 2], floors[m, a]
+        poses[m, 3, 3] = 1.0
+    return poses
