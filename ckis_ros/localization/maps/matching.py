@@ -37,12 +37,12 @@ class Fit(NamedTuple):
     """How well points lie on the finest surfels. Floors and ceilings fit anywhere, so they are left out."""
 
     score: float  #: The mean score of the other points,
-    count: float  #: and how many there are.
+    upright: float  #: and how many there are.
     scatter: float  #: Metres: a robust standard deviation of the distances.
 
     def score_or(self, otherwise: float) -> float:
         """A scan of bare ground has no score of its own."""
-        return otherwise + self.count / (self.count + FEW_UPRIGHT) * (self.score - otherwise)
+        return otherwise + self.upright / (self.upright + FEW_UPRIGHT) * (self.score - otherwise)
 
 
 class Match(NamedTuple):
@@ -168,7 +168,8 @@ def _sum(pairs: Singles, count: int, width: float, weighted: Singles, gram: Floa
 
 @subroutine
 def _held_directions(gram: Floats, reach: float) -> Floats:
-    """Noisy normals leak information into the directions that a tunnel or a field leaves free. This takes it out."""
+    """Noisy normals leak information into the directions that a tunnel or a field leaves free. This takes it
+    out."""
     scaled, axes, keep = np.empty((6, 6)), np.empty((6, 6)), np.zeros((len(gram), len(gram)))
     for a in range(6):
         for b in range(6):
@@ -199,7 +200,7 @@ def _fit(pairs: Singles, width: float) -> Fit:
         count += counts
         squares += pairs[PAIR_WEIGHT, i] * score * score * square
         weights += pairs[PAIR_WEIGHT, i] * score * score
-    return Fit(total / max(count, 1.0), count, math.sqrt(squares / max(weights, 1e-9)))
+    return Fit(float(total) / max(float(count), 1.0), float(count), math.sqrt(squares / max(weights, 1e-9)))
 
 
 @compiled
@@ -256,11 +257,12 @@ def seeds_over(mean: Floats, covariance: Floats, cell: float, reach: float, most
     count = int(min(np.prod(np.maximum(2.5 * sigmas, 1.0)), most))
     # Multiples of Roberts's (2018) numbers fill a cube evenly. Stretching it leaves the most near the middle.
     cube = (np.outer(np.arange(count), _SPREAD) + 0.5) % 1 * 2 - 1
-    return _corrected(mean, (cube + 1.5 * cube**3) * sigmas @ axes[:, ::-1].T / scales)
+    return corrected(mean, (cube + 1.5 * cube**3) * sigmas @ axes[:, ::-1].T / scales)
 
 
 @compiled
-def _corrected(mean: Floats, corrections: Floats) -> Floats:
+def corrected(mean: Floats, corrections: Floats) -> Floats:
+    """(m, 4, 4), for corrections (m, 6)."""
     poses = np.empty((len(corrections), 4, 4))
     for m in range(len(poses)):
         correct(mean, corrections[m], poses[m])

@@ -309,7 +309,8 @@ def after_sweep(
     frame: Floats,
     seen: Likelihood,
 ) -> tuple[dict[Mix, Account], dict[Mix, Floats]]:
-    """The accounts that foresaw a sweep, once they have learned from it; and their Foresights' covariances."""
+    """The accounts that foresaw a sweep, once they have learned from it; and their Foresights'
+    covariances."""
     learned = {mix: learn(accounts[mix], one, frame, seen) for mix, one in foresights.items()}
     best = max([one.log_evidence for one in learned.values()])
     after = {}

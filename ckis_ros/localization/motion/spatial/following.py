@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckis_ros.localization.maps.matching import Fit, best_peaks, match, reach_of, seeds_over
+from ckis_ros.localization.maps.matching import Fit, best_peaks, corrected, match, reach_of, seeds_over
 from ckis_ros.localization.maps.surfels import LEVELS, Levels
 from ckis_ros.localization.motion.spatial.accounts import Foresight, Likelihood, in_parent, precision_of
 from ckis_ros.localization.motion.spatial.sweep import Sweep, deskew
@@ -13,7 +13,7 @@ from ckis_ros.numerics.arrays import Floats, Singles
 from ckis_ros.numerics.rotations import gap_between
 
 _NO_CORRECTION = np.zeros(12)
-_MOST_SEEDS = 96
+_MOST_SEEDS, _MOST_SLIDES = 96, 8
 
 
 class Reference(NamedTuple):
@@ -34,7 +34,7 @@ def follow(reference: Reference, sweep: Sweep, foresight: Foresight, start: Floa
     points, mean = deskew(sweep.points, foresight.knots, sweep.half, False), reference.frame @ foresight.pose
     first, correction = 1, _NO_CORRECTION
     if start is not None:
-        correction = np.concatenate([gap_between(mean, start), _NO_CORRECTION[6:]])
+        first, correction = 0, np.concatenate([gap_between(mean, start), _NO_CORRECTION[6:]])
     elif spread(foresight, points) > reference.levels[1].cell:
         first = LEVELS - 1
     found = match(
@@ -48,6 +48,25 @@ def spread(foresight: Foresight, points: Singles) -> float:
     """Metres by which the points may be misplaced."""
     variances = foresight.covariance.diagonal().tolist()
     return math.sqrt(sum(variances[:3]) + sum(variances[3:6]) * reach_of(points) ** 2)
+
+
+def slide(reference: Reference, sweep: Sweep, foresight: Foresight, found: Found) -> list[Found]:
+    """A better peak, if there is one, along the direction that holds a match least, as far as a wide
+    foresight allows. Rows of trees or shelves fit nearly as well anywhere along them, and no climb crosses
+    that."""
+    levels, weakest = reference.levels, np.linalg.eigh(found.likelihood.information[:3, :3])[1][:, 0]
+    along = reference.frame[:3, :3].T @ weakest
+    steps = min(
+        int(2.5 * math.sqrt(along @ foresight.covariance[:3, :3] @ along) / levels[0].cell), _MOST_SLIDES
+    )
+    if not steps:
+        return []
+    offsets = np.outer(np.arange(-steps, steps + 1) * levels[0].cell, np.concatenate([weakest, np.zeros(3)]))
+    points = deskew(sweep.points, foresight.knots, sweep.half, False)
+    best = best_peaks(levels, points, corrected(found.likelihood.pose, offsets), 0, 1)[0]
+    if np.abs(best - found.likelihood.pose).max() < levels[0].cell / 2:
+        return []
+    return [follow(reference, sweep, foresight, best)]
 
 
 def explore(reference: Reference, sweep: Sweep, foresight: Foresight) -> Found:

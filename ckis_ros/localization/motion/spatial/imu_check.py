@@ -32,15 +32,15 @@ class Verdict(NamedTuple):
 
 class ImuCheck(NamedTuple):
     sums: Floats = np.zeros((10, 10))  #: Of the products of the columns above.
-    count: float = 0.0
+    steps: float = 0.0
 
     def after(self, lidar: Floats, gyro: Floats, change: Floats, seconds: float) -> "ImuCheck":
         """Take in one step: its rotation vectors (3,) by each, and the change of the gyro's reading."""
         row, kept = np.concatenate([lidar, gyro, change, [seconds]]), 1 - 1 / _MEMORY
-        return ImuCheck(kept * self.sums + np.outer(row, row), kept * self.count + 1)
+        return ImuCheck(kept * self.sums + np.outer(row, row), kept * self.steps + 1)
 
     def verdict(self) -> Verdict:
-        if self.count < _FEWEST:
+        if self.steps < _FEWEST:
             return Verdict()
         steady = self.sums[:_SECONDS, _SECONDS]  # A bias explains any steady spin, so that is taken out.
         sums = self.sums[:_SECONDS, :_SECONDS] - np.outer(steady, steady) / (
@@ -54,7 +54,7 @@ class ImuCheck(NamedTuple):
             mount[:3, :3] = rotation = left * (1.0, 1.0, np.linalg.det(left @ right)) @ right
             offset = (sums[_GYRO, _CHANGE].trace() - (rotation * sums[_LIDAR, _CHANGE]).sum()) / changed
             miss = np.hstack([np.eye(3), -rotation, offset * rotation])
-            variance = max((miss @ sums @ miss.T).trace(), 1e-12) / (3 * self.count)
+            variance = max((miss @ sums @ miss.T).trace(), 1e-12) / (3 * self.steps)
 
         error = gap_between(mount, np.eye(4))[3:]
         angle = math.acos(min(max((rotation.trace() - 1) / 2, -1.0), 1.0))
@@ -71,9 +71,9 @@ class ImuCheck(NamedTuple):
         if abs(offset) > _WRONG_SECONDS + 3 * offset_sigma:
             side = "earlier" if offset > 0 else "later"
             faults.append(
-                f"Its clock is wrong: its stamps are about {1000 * abs(offset):.0f} ms {side} than the lidar's."
+                f"Its clock is wrong: it stamps about {1000 * abs(offset):.0f} ms {side} than the lidar."
             )
-        if 3 * self.count * variance > sums[_LIDAR, _LIDAR].trace() / 2 and variance > 0.01**2:
+        if 3 * self.steps * variance > sums[_LIDAR, _LIDAR].trace() / 2 and variance > 0.01**2:
             return Verdict(
                 fault="Its gyro doesn't follow the turns that the lidar shows: check its units and its clock."
             )

@@ -1,4 +1,5 @@
-"""Dead reckoning in space, with an IMU's samples pre-integrated (Lupton and Sukkarieh, 2012) if it has any."""
+"""Dead reckoning in space, with an IMU's samples pre-integrated (Lupton and Sukkarieh, 2012) if it has
+any."""
 
 import math
 
@@ -24,8 +25,8 @@ def integrate(
 ) -> tuple[Floats, Floats]:
     """The base's poses (k, 4, 4) at `times` (k,), and the rates at the last, from those at the time `start`.
 
-    It spins by SPIN plus the gyro's reading. Its VELOCITY is steady, unless it `accelerates` as the IMU reads;
-    that is then the velocity of the IMU.
+    It spins by SPIN plus the gyro's reading. Its VELOCITY is steady, unless it `accelerates` as the IMU
+    reads; that is then the velocity of the IMU.
     """
     poses, now, after, read = np.empty((len(times), 4, 4)), np.empty((4, 4)), np.empty(SIZE), np.empty(6)
     assign(now, pose)

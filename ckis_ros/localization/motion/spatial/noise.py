@@ -39,7 +39,8 @@ def reckoned_noises(
 def measured_noises(
     covariance: Floats, start: Floats, delta: Pose, drifts: bool, blind_steps: float
 ) -> Floats:
-    """From a Foresight's `covariance` after the match, in the frame in which the step has that `start` (4, 4).
+    """From a Foresight's `covariance` after the match, in the frame in which the step has that `start` (4,
+    4).
 
     Along a direction that has gone unmeasured for some steps, each is wrong in the same way as those before.
     """

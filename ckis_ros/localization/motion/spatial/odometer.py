@@ -46,7 +46,8 @@ class Odometer(NamedTuple):
     map_fit: float = 0.0  #: The score that sweeps have lately had on the map,
     scenery: Scenery = NOTHING
     scenery_fit: float = 0.0  #: and on the scenery; 0 if they have not been matched against it.
-    #: The scenery as it was before sweeps stopped matching it. The next tells a new scene from a passing fault.
+    #: The scenery as it was before sweeps stopped matching it. The next tells a new scene from a passing
+    #: fault.
     unconfirmed: Scenery | None = None
     interrupted: bool = False  #: Whether the robot has gone unwatched since, as it does over a restart.
     check: ImuCheck = ImuCheck()
@@ -68,8 +69,10 @@ class Odometer(NamedTuple):
         if not (self.last and (account := self.last.accounts.get(BY_IMU))):
             return None
         gyro_bias, force_bias = -account.rates[SPIN:FORCE_BIAS], account.rates[FORCE_BIAS:GRAVITY]
-        biases = tuple(gyro_bias.tolist()), tuple(force_bias.tolist())
-        return ImuFindings(self.last.followed.imu, self.last.in_g, *biases, *self.check.verdict())
+        in_use, verdict = self.last.followed.imu, self.check.verdict()
+        return ImuFindings(
+            in_use, self.last.in_g, tuple(gyro_bias.tolist()), tuple(force_bias.tolist()), *verdict
+        )
 
     def last_view(self) -> Singles | None:
         if not (self.last and self.scenery.keyframes):

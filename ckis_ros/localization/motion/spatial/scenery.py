@@ -26,7 +26,8 @@ class Keyframe(NamedTuple):
 
 
 class Scenery:
-    """The last few keyframes of each lidar. It is never changed, and makes surfels only if they are asked for."""
+    """The last few keyframes of each lidar. It is never changed, and makes surfels only if they are asked
+    for."""
 
     def __init__(self, keyframes: dict[str, tuple[Keyframe, ...]], cell: float = FINEST_CELL) -> None:
         self.keyframes, self._cell = keyframes, cell

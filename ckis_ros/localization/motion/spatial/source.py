@@ -28,7 +28,7 @@ from ckis_ros.localization.motion.spatial.accounts import (
     path_through,
     unforetold,
 )
-from ckis_ros.localization.motion.spatial.following import Found, Reference, explore, follow, spread
+from ckis_ros.localization.motion.spatial.following import Found, Reference, explore, follow, slide, spread
 from ckis_ros.localization.motion.spatial.integration import NO_IMU, SIZE, integrate
 from ckis_ros.localization.motion.spatial.noise import measured_noises, reckoned_noises, velocity_of
 from ckis_ros.localization.motion.spatial.odometer import LastSweep, Odometer
@@ -96,7 +96,11 @@ class SpatialOdometry:
         if leader is None or fit < _LEAST_MAP_FIT:
             return odometer._replace(anchor=None)
         anchor = se3.matrix(se3.compose(tuple(leader[:6].tolist()), se3.inverse(odometer.pose)))
-        usual = fit if odometer.anchor is None else odometer.map_fit + _LATELY * (fit - odometer.map_fit)
+        usual = (
+            fit
+            if odometer.anchor is None
+            else max(fit, odometer.map_fit + _LATELY * (fit - odometer.map_fit))
+        )
         return odometer._replace(anchor=anchor, map_fit=usual)
 
     def advance(
@@ -224,7 +228,8 @@ class _Matched(NamedTuple):
 
 
 def _match(before: Odometer, foreseen: _Foreseen, source: str) -> _Matched:
-    """Follow a sweep against the first that it fits: the map, the scenery, or the scene that lately broke in."""
+    """Follow a sweep against the first that it fits: the map, the scenery, or the scene that lately broke
+    in."""
     surfels, last = foreseen.sweep.map, before.last
     if before.interrupted:
         carried = -math.inf if _has_stood_still(before.scenery, foreseen.sweep) else POLICY.unproven_restart
@@ -258,10 +263,13 @@ def _against(reference: Reference, foreseen: _Foreseen, least: float) -> _Follow
     usual = reference.usual or least
     found = follow(reference, sweep, foresights[leader])
     doubtful = spread(foresights[leader], sweep.points) > reference.levels[-1].cell and not reference.usual
-    if doubtful or found.fit.score_or(usual) < max(_SUSPECT * usual, least):
+    if doubtful or found.fit.score_or(usual) < max(usual - _BETTER, least):
         wide = unforetold(foreseen.accounts[MOMENTUM], foreseen.sources, foreseen.start)
-        others = [follow(reference, sweep, one) for mix, one in foresights.items() if mix != leader]
-        other = max([*others, explore(reference, sweep, wide)], key=lambda one: one.fit.score)
+        others = [found, *slide(reference, sweep, wide, found)]
+        if doubtful or others[-1].fit.score_or(usual) < max(_SUSPECT * usual, least):
+            others += [follow(reference, sweep, one) for mix, one in foresights.items() if mix != leader]
+            others.append(explore(reference, sweep, wide))
+        other = max(others, key=lambda one: one.fit.score)
         if other.fit.score_or(usual) > found.fit.score_or(usual) + _BETTER:
             found, foresights = other, {**foresights, MOMENTUM: wide}
     if found.fit.score_or(usual) < max(_FALLEN * usual, least):
@@ -280,14 +288,8 @@ def _learn(
         foreseen.accounts, foresights, foreseen.sources, reference.frame, found.likelihood
     )
     leader = max(accounts, key=lambda mix: accounts[mix].standing(mix))
-    pose = (
-        found.likelihood.pose
-        if reference.frame is _IDENTITY
-        else np.linalg.solve(reference.frame, found.likelihood.pose)
-    )
-    return _Followed(
-        se3.matrix(se3.from_matrix(pose)), accounts, leader, covariances[leader], found.fit.score_or(usual)
-    )
+    pose = se3.matrix(se3.from_matrix(np.linalg.solve(reference.frame, found.likelihood.pose).astype(float)))
+    return _Followed(pose, accounts, leader, covariances[leader], found.fit.score_or(usual))
 
 
 def _has_stood_still(scenery: Scenery, sweep: Sweep) -> bool:

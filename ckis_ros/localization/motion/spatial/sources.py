@@ -38,7 +38,8 @@ def could_be(delta: Pose, velocity: Pose | None, seconds: float) -> bool:
 def gather(
     sweep: Sweep, odom: Pose | None, start: float, old: Floats | None, velocity: Pose | None
 ) -> Sources:
-    """`start` is in seconds from the stamp. Odometry then read `old` (4, 4), and the base had that `velocity`."""
+    """`start` is in seconds from the stamp. Odometry then read `old` (4, 4), and the base had that
+    `velocity`."""
     start = start if abs(sweep.middle - start) > _SHORTEST else sweep.middle - _SHORTEST
     seconds, odometry, new = sweep.middle - start, None, odom_at_middle(odom, sweep)
     if old is not None and new is not None:

@@ -43,7 +43,7 @@ def deskew(points: Singles, knots: Floats, half: float, to_stamp: bool) -> Singl
     )
     for i in range(points.shape[1]):
         phase = points[3, i] * per_second + float32((KNOTS - 1) / 2)
-        k = np.uint32(max(min(int(phase), KNOTS - 2), 0))
+        k = max(min(int(phase), KNOTS - 2), 0)
         share, x, y, z = phase - float32(k), points[0, i], points[1, i], points[2, i]
         for a in range(3):
             before = moves[k, a, 0] * x + moves[k, a, 1] * y + moves[k, a, 2] * z + moves[k, a, 3]

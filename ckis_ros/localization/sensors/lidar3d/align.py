@@ -75,7 +75,7 @@ def climb(
     jacobian, held = se3.to_fixed_axes(centre), np.empty((6, 6))
     assign(held, found.held)
     fit = found.fit
-    back, score = transposed(jacobian), 1 - (1 - fit.score) * fit.count / (fit.count + FEW_UPRIGHT)
+    back, score = transposed(jacobian), 1 - (1 - fit.score) * fit.upright / (fit.upright + FEW_UPRIGHT)
     worth = novelty * min(max((score / _AS_MAPPED) ** 6, _LEAST_WORTH), 1.0)
     gradient, information = apply(back, found.gradient), sandwich(back, found.information)
     for a in range(6):

@@ -1,8 +1,8 @@
 """What a scan says for or against a pose: log p(scan | here) - log p(scan | elsewhere).
 
-Floors and ceilings fit anywhere, and say nothing. Of the other points, most lie on the map where a place is as
-it was mapped. Where it has changed fewer do, but few beams pass through its walls. The ratio is a mixture of
-those two cases. Where the map holds nothing at all, it has nothing to say.
+Floors and ceilings fit anywhere, and say nothing. Of the other points, most lie on the map where a place is
+as it was mapped. Where it has changed fewer do, but few beams pass through its walls. The ratio is a mixture
+of those two cases. Where the map holds nothing at all, it has nothing to say.
 """
 
 import math
@@ -38,7 +38,8 @@ def ratio_of(score: float, piercing: float) -> float:
 
 @compiled
 def weigh_scan(levels: Levels, points: Singles, origin: Floats, pose: Floats, fit: Fit) -> Evidence:
-    """For `points` (4, n) that have that `fit` from a pose (4, 4), seen by a lidar at `origin` on the base."""
+    """For `points` (4, n) that have that `fit` from a pose (4, 4), seen by a lidar at `origin` on the
+    base."""
     sample, beams = min(points.shape[1], _SAMPLE), min(points.shape[1], _BEAMS) * (fit.score < _PLAIN)
     start, end, unmapped, piercing = np.empty(3), np.empty(3), 0, 0
     _place(pose, origin[0], origin[1], origin[2], start)
@@ -48,9 +49,9 @@ def weigh_scan(levels: Levels, points: Singles, origin: Floats, pose: Floats, fi
         piercing += pierces
         unmapped += entry_at(levels[LEVELS - 1], end[0], end[1], end[2]) == 0
     piercing_share = piercing / max(beams, 1)
-    upright = max(fit.count, 1.0) / points.shape[1]
+    upright = max(fit.upright, 1.0) / points.shape[1]
     mapped = min(max(1 - unmapped / sample / upright, fit.score, piercing_share / upright, 1e-3), 1.0)
-    judged = mapped * fit.count / (mapped * fit.count + FEW_UPRIGHT) * mapped
+    judged = mapped * fit.upright / (mapped * fit.upright + FEW_UPRIGHT) * mapped
     return Evidence(judged * ratio_of(fit.score / mapped, piercing_share), judged)
 
 

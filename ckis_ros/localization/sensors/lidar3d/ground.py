@@ -95,7 +95,8 @@ def find_floors(levels: Levels, level: int) -> Floats:
 
 @compiled
 def _sum_floors(fine: Surfels, coarse: Surfels) -> Floats:
-    """For each coarse surfel, the weighted sums of its level surfels' centroids and normals, and of the weights."""
+    """For each coarse surfel, the weighted sums of its level surfels' centroids and normals, and of the
+    weights."""
     sums, surfels = np.zeros((len(coarse.surfels), 7)), fine.surfels
     for s in range(1, len(surfels)):
         if abs(surfels[s, NORMAL + 2]) > LEVEL_SURFACE:

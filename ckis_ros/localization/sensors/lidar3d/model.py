@@ -232,7 +232,8 @@ def _is_apart(peak: Peak, others: list[Peak]) -> bool:
 
 
 def _is_another(peak: Peak, found: list[Peak]) -> bool:
-    """Clutter can always be made to touch some wall, so a peak that the prior doesn't lead to must fit well."""
+    """Clutter can always be made to touch some wall, so a peak that the prior doesn't lead to must fit
+    well."""
     best = max([one.evidence.ratio for one in found])
     better = peak.evidence.ratio > best + _INDIFFERENCE
     rival = peak.evidence.ratio > best - _INDIFFERENCE and _is_apart(peak, found)

@@ -77,12 +77,13 @@ class FloorPlan:
             yield stand_and_turn(levels, level, floors, headings, points, ground, most)
         for height in _LIDAR_HEIGHTS if not ground else ():
             yield stand_and_turn(
-                levels, level, floors, headings, points, Stance(up, height - up @ origin), most
+                levels, level, floors, headings, points, Stance(up, height - float(up @ origin)), most
             )
 
 
 def upright_points(points: Singles, stance: Stance, cell: float) -> Singles:
-    """A point (3, n) for each cell that is neither floor nor ceiling, in the `levelled` frame, in no order."""
+    """A point (3, n) for each cell that is neither floor nor ceiling, in the `levelled` frame, in no
+    order."""
     pose = stance.levelled()
     levelled = np.ascontiguousarray((pose[:3, :3] @ points[:3] + pose[:3, 3:]).T, np.float32)
     surfels = build_levels(levelled, cell)[0].surfels[1:]
