@@ -11,9 +11,11 @@ from itertools import groupby
 from pathlib import Path
 
 from ckis_ros.files import documents, landmarks, maps
+from ckis_ros.files.clouds import records
 from ckis_ros.pipeline.inputs import cloud, scan
 from ckis_ros.pipeline.inputs.registry import KINDS
 from ckis_ros.pipeline.parameters.table import GROUPS, SUPERSEDED
+from ckis_ros.pipeline.parameters.values import DEFAULT_CLOUD_TOPIC
 from ckis_ros.pipeline.spec import Spec
 from ckis_ros.pipeline.tf import buffer
 
@@ -37,7 +39,8 @@ Names are relative to the node's namespace, except those that start with a slash
 | In | Type | Holds |
 |-|-|-|
 | `scan`, and the numbered inputs | As above | Measurements |
-| `map` | nav_msgs/OccupancyGrid | Needed only by lidars and point clouds |
+| `map` | nav_msgs/OccupancyGrid | Needed only by lidars, and ignored in a point-cloud map |
+| `imu_topic` | sensor_msgs/Imu | Used only in a point-cloud map |
 | `initialpose` | geometry_msgs/PoseWithCovarianceStamped | A pose in the global frame. It ends any search. \
 `initial_pose_topic` renames it |
 | `/tf`, `/tf_static` | tf2_msgs/TFMessage | Odometry and the sensors' mounts |
@@ -48,11 +51,12 @@ Names are relative to the node's namespace, except those that start with a slash
 | `amcl_pose` | geometry_msgs/PoseWithCovarianceStamped | The leading hypothesis's mean, with the whole \
 posterior's covariance |
 | `posterior_mean` | geometry_msgs/PoseWithCovarianceStamped | Mean and covariance of the whole posterior |
-| `pose_quantiles` | geometry_msgs/PoseArray | The marginal quantiles of x, y and yaw at each of \
+| `pose_quantiles` | geometry_msgs/PoseArray | The marginal quantiles of each axis at each of \
 `quantile_levels` |
 | `particle_cloud` | nav2_msgs/ParticleCloud | The retained particles, weighted |
 | `particle_poses` | geometry_msgs/PoseArray | The same poses, for RViz without Nav2's plug-ins |
 | `posterior_markers` | visualization_msgs/MarkerArray | Particles, credible regions and the status |
+| `map_cloud` | sensor_msgs/PointCloud2 | A point-cloud map, thinned for display. Latched |
 | `localization_status` | std_msgs/String | `waiting`, `searching`, `ambiguous`, `tracking` or `lost` |
 | `/diagnostics` | diagnostic_msgs/DiagnosticArray | Status, fit, particles, compression error, update time, \
 what is missing or dropped |
@@ -89,7 +93,9 @@ def _inputs() -> str:
     return (
         "## Numbered inputs\n\n"
         "Each names a topic, with N from 0 to 999: `scan1: rear_scan`. Beside inputs of other kinds the "
-        "default\n`scan` is used if it is there, and neither it nor a map is waited for.\n\n"
+        "default\n`scan` is used if it is there, and neither it nor a map is waited for. "
+        f"In a point-cloud map no\nscan is used, and `cloud0` is `{DEFAULT_CLOUD_TOPIC}` "
+        "unless a 3-D lidar is named.\n\n"
         + _table("Parameter,Type or default,Meaning", rows)
     )
 
@@ -97,6 +103,7 @@ def _inputs() -> str:
 def _limits() -> str:
     rows = [
         ("Map", f"{maps.MAX_CELLS:,} cells of {maps.RESOLUTIONS[0]:g} to {maps.RESOLUTIONS[1]:g} m"),
+        ("Point-cloud map", f"{records.MAX_POINTS:,} points"),
         ("Scan", f"{scan.MAX_BEAMS:,} beams"),
         ("Point cloud", f"{cloud.MAX_POINTS:,} points"),
         ("TF", f"{buffer.MAX_FRAMES:,} frames"),
