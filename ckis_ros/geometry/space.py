@@ -12,7 +12,6 @@ from ckis_ros.numerics.arrays import Array
 #: Every space's coordinates start with x, y and yaw, so that a sensor written for the plane works in any.
 YAW = 2
 Z, ROLL, PITCH = 3, 4, 5  #: In space, these follow.
-ROS_AXES = 0, 1, 5, 2, 3, 4  #: Where a ROS twist, or a row of a ROS covariance, has each of them.
 
 
 @dataclass(frozen=True, eq=False)

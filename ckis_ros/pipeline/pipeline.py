@@ -29,6 +29,7 @@ from ckis_ros.pipeline.reporting.coasting import Coaster
 from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.reporting.events import EventLog
 from ckis_ros.pipeline.reporting.health import Health
+from ckis_ros.pipeline.reporting.imu_watch import ImuWatch
 from ckis_ros.pipeline.reporting.pose_watch import PoseWatch
 from ckis_ros.pipeline.reporting.sensor_watch import SensorWatch
 from ckis_ros.pipeline.reporting.wheel_watch import WheelWatch
@@ -48,14 +49,13 @@ from ckis_ros.pipeline.startup.maps import MapKeeper, MapSource, grid_from_messa
 from ckis_ros.pipeline.startup.saved import PosteriorStore
 from ckis_ros.pipeline.tf.buffer import Transform, TransformBuffer, flatten
 from ckis_ros.pipeline.tf.history import HOLD, TransformHistory
+from ckis_ros.pipeline.tf.imu import ImuBuffer
 from ckis_ros.pipeline.tf.odometry import Odometry
 from ckis_ros.pipeline.tf.own_odometry import OwnOdometry
 from ckis_ros.pipeline.tf.waypoints import OdometryWaypoints
 
 if TYPE_CHECKING:
     from ckis_ros.localization.sensors.lidar3d.model import CloudModel
-    from ckis_ros.pipeline.reporting.imu_watch import ImuWatch
-    from ckis_ros.pipeline.tf.imu import ImuBuffer
 
 
 class Pipeline:
@@ -129,16 +129,10 @@ class Pipeline:
         maps = MapKeeper(users, self.needs_map, background, drops)
         self._initializer = initializer = Initializer(localizer, history, parameters, maps, store, drops, own)
         self._events = events = EventLog(clock, drops.log)
-        self._imu: ImuBuffer | None = None
-        self._imu_watch: ImuWatch | None = None
-        if parameters.imu_topic and self.space is SPACE:
-            from ckis_ros.pipeline.reporting import imu_watch
-            from ckis_ros.pipeline.tf import imu
-
-            self._imu = imu.ImuBuffer(parameters.imu_topic, drops)
-        context = RobotContext(parameters.base_frame_id, self.transforms, odometry, drops, self._imu)
-        if self._imu:
-            self._imu_watch = imu_watch.ImuWatch(self._imu, localizer, context, self.transforms, events)
+        has_imu = parameters.imu_topic and self.space is SPACE
+        self._imu = imu = ImuBuffer(parameters.imu_topic, drops) if has_imu else None
+        context = RobotContext(parameters.base_frame_id, self.transforms, odometry, drops, imu)
+        self._imu_watch = ImuWatch(imu, localizer, context, self.transforms, events) if imu else None
         self._pose_watch, self._wheel_watch = (
             PoseWatch(events),
             None if own else WheelWatch(events, self.space),

@@ -131,15 +131,15 @@ def test_only_a_full_pose_places_the_robot_before_a_cloud_has():
     assert pipeline.coast() is None
 
 
-@pytest.mark.parametrize("blind_at_first", [False, True])
-def test_a_2d_pose_estimate_is_enough_on_a_slope(blind_at_first):
+@pytest.mark.parametrize(("blind_at_first", "max_position_sigma"), [(False, 3), (True, 3), (True, 1e6)])
+def test_a_2d_pose_estimate_is_enough_on_a_slope(blind_at_first, max_position_sigma):
     simulation = on_a_slope()
     x, y, yaw, _, roll, pitch = true_pose(simulation)
     assert math.hypot(roll, pitch) > 0.1
     records = list(simulation.records(messages.initial_pose(0, (x + 0.3, y - 0.2, yaw + 0.1))))
     for record in driving.on("/points", records)[: 3 * blind_at_first]:
         record.message.data = np.zeros_like(record.message.data)
-    pipeline = make({"publish_when_lost": True})
+    pipeline = make({"publish_when_lost": True, "max_position_sigma": max_position_sigma})
     results = feed(pipeline, records)
     assert sum(r.status is Status.TRACKING for r in results) >= len(results) - 8
     assert (worst(simulation, results) < (0.1, 1)).all()
@@ -174,7 +174,9 @@ def test_every_drivers_points_get_their_own_times(driver):
     nearest = [np.abs(sweep.points - point).sum(axis=1).argmin() for point in seen[:200]]
     assert len(nearest) == 200
     assert np.abs(sweep.points[nearest] - seen[:200]).max() < 1e-5
-    assert stamp + scan.times[:200] == pytest.approx(sweep.stamp + sweep.times[nearest], abs=1e-6)
+    assert stamp + scan.view.middle + scan.view.points[3, :200] == pytest.approx(
+        sweep.stamp + sweep.times[nearest], abs=1e-6
+    )
 
 
 def test_a_livox_serves_on_an_occupancy_map_too():
@@ -202,8 +204,9 @@ def test_two_lidars_work_together_and_a_grid_changes_nothing():
     for name in ("cloud0", "cloud1"):
         assert sum(r.source == name and r.status is Status.TRACKING for r in results) >= 26
     assert (worst(simulation, results) < (0.1, 1)).all()
+    assert not any(r.fresh for r in results if r.source == "cloud1")  # So each of them rewinds the filter.
     assert pipeline.map is None
-    assert (pipeline.events, pipeline.dropped) == ([], {})
+    assert (pipeline.events, pipeline.dropped) == ([], {"too_old": 1})  # One precedes the given pose.
 
 
 def test_a_frozen_lidar_is_named():
@@ -329,4 +332,6 @@ print(*sys.modules)
     command = [sys.executable, "-c", f"import sys; sys.path[:] = {sys.path!r}\n{script}"]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert "ckis_ros.localization.sensors.lidar2d.model" in modules
-    assert not [name for name in modules if any(part in name for part in ("lidar3d", "inertial", "tf.imu"))]
+    assert not [
+        name for name in modules if any(part in name for part in ("lidar3d", "motion.spatial", "surfels"))
+    ]

@@ -1,19 +1,16 @@
 """Answers an adapter's questions about the robot."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ckis_ros.geometry import rigid
 from ckis_ros.geometry.se2 import Pose
+from ckis_ros.localization.motion.inertial import ImuSamples
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.results import SECOND
 from ckis_ros.pipeline.tf.buffer import MAX_CHAINS, TransformBuffer
+from ckis_ros.pipeline.tf.imu import ImuBuffer
 from ckis_ros.pipeline.tf.odometry import Odometry
-
-if TYPE_CHECKING:
-    from ckis_ros.localization.motion.inertial import ImuSamples
-    from ckis_ros.pipeline.tf.imu import ImuBuffer
 
 
 class MissingMountError(Exception):
@@ -29,7 +26,7 @@ class RobotContext:
         transforms: TransformBuffer,
         odometry: Odometry,
         drops: DropLog,
-        imu: "ImuBuffer | None" = None,
+        imu: ImuBuffer | None = None,
     ) -> None:
         self.imu_mount: Floats | None = None  #: (4, 4), as last used.
         self._imu = imu
@@ -74,7 +71,7 @@ class RobotContext:
         motion, stamp, odom = self._odometry.motion, self._stamp, self._odom
         return lambda seconds: motion(stamp, odom, int(seconds * SECOND))
 
-    def imu(self, lidar_frame: str, sweep_end: float) -> "ImuSamples | None":
+    def imu(self, lidar_frame: str, sweep_end: float) -> ImuSamples | None:
         imu = self._imu
         if imu is None or imu.newest is None:
             return None

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 from itertools import count
 from time import thread_time_ns
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ckis_ros.errors import InputError
 from ckis_ros.pipeline.channels.channel import Channel
@@ -15,10 +15,8 @@ from ckis_ros.pipeline.ordering.rewind import MAX_STEPS, RewindBuffer
 from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.results import SECOND
 from ckis_ros.pipeline.tf.history import HOLD
+from ckis_ros.pipeline.tf.imu import ImuBuffer
 from ckis_ros.pipeline.tf.odometry import Odometry
-
-if TYPE_CHECKING:
-    from ckis_ros.pipeline.tf.imu import ImuBuffer
 
 #: A full queue still takes messages that span less than this, for fast sensors and shared topics.
 MIN_WAIT = 9 * SECOND // 10
@@ -43,7 +41,7 @@ class MeasurementQueue:
         clock: Clock,
         drops: DropLog,
         max_wait: int,
-        imu: "ImuBuffer | None" = None,
+        imu: ImuBuffer | None = None,
     ) -> None:
         self.waiting: list[Entry] = []  #: By stamp.
         self._processor, self._history, self._odometry = processor, history, odometry

@@ -95,8 +95,7 @@ def _inputs() -> str:
         "Each names a topic, with N from 0 to 999: `scan1: rear_scan`. Beside inputs of other kinds the "
         "default\n`scan` is used if it is there, and neither it nor a map is waited for. "
         f"In a point-cloud map no\nscan is used, and `cloud0` is `{DEFAULT_CLOUD_TOPIC}` "
-        "unless a 3-D lidar is named.\n\n"
-        + _table("Parameter,Type or default,Meaning", rows)
+        "unless a 3-D lidar is named.\n\n" + _table("Parameter,Type or default,Meaning", rows)
     )
 
 

@@ -2,21 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from ckis_ros.geometry import rigid, se3
+from ckis_ros.geometry import rigid
 from ckis_ros.localization.calibration.hand_eye import Estimated
 from ckis_ros.localization.calibration.lidars import LidarCalibration
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.reporting.drops import DropLog
+from ckis_ros.pipeline.reporting.imu_watch import ImuWatch
+from ckis_ros.pipeline.reporting.mounts import corrected_transform
 from ckis_ros.pipeline.results import IMU, Diagnostics, Level, Miscalibration
 from ckis_ros.pipeline.startup.initializer import Initializer
 from ckis_ros.pipeline.tf.buffer import TransformBuffer
-
-if TYPE_CHECKING:
-    from ckis_ros.pipeline.reporting.imu_watch import ImuWatch
 
 #: An error is worth mending if it exceeds these by two standard deviations.
 MOUNT_DEGREES, MOUNT_METRES, SCALE_SHARE, OFFSET_SECONDS = 0.75, 0.035, 0.05, 0.05
@@ -41,7 +38,7 @@ class CalibrationReport:
     """Reads the Localizer's calibration for the user."""
 
     def __init__(
-        self, initializer: Initializer, transforms: TransformBuffer, drops: DropLog, imu: "ImuWatch | None"
+        self, initializer: Initializer, transforms: TransformBuffer, drops: DropLog, imu: ImuWatch | None
     ) -> None:
         self._imu = imu
         self._initializer, self._transforms, self._log = initializer, transforms, drops.log
@@ -124,21 +121,6 @@ class CalibrationReport:
         true_mount = rigid.matrix(rigid.from_planar((0.0, 0.0, -yaw_error))) @ mount
         true_mount[:3, 3] = mount[:3, 3] - (x_error, 0.0, 0.0)
         return corrected_transform(self._transforms, lidar.frame, mount, true_mount)
-
-
-def corrected_transform(transforms: TransformBuffer, frame: str, mount: Floats, true_mount: Floats) -> str:
-    """The transform from a sensor's parent, in words to paste. Empty unless that transform is fixed."""
-    parent = transforms.parent(frame)
-    given = transforms.lookup(parent, frame, 0) if parent and transforms.is_fixed(parent, frame) else None
-    if given is None:
-        return ""
-    corrected = se3.from_matrix(rigid.matrix(given) @ np.linalg.inv(mount) @ true_mount)
-    x, y, yaw, z, roll, pitch = (f"{round(value, 4) + 0.0:g}" for value in corrected)
-    return (
-        f'Corrected, {parent} → {frame} is <origin xyz="{x} {y} {z}" rpy="{roll} {pitch} {yaw}"/>'
-        f" in a URDF, or for static_transform_publisher: --x {x} --y {y} --z {z} --roll {roll}"
-        f" --pitch {pitch} --yaw {yaw} --frame-id {parent} --child-frame-id {frame}"
-    )
 
 
 def _describe(name: str, frame: str, lidar: LidarCalibration) -> _Lidar:

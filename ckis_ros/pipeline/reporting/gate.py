@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ckis_ros.geometry import rigid
 from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.geometry.se2 import Pose, wrap
-from ckis_ros.geometry.space import PLANE, PoseSpace, space_of
+from ckis_ros.geometry.space import PLANE, PoseSpace, Z, space_of
 from ckis_ros.localization.estimate import Estimate, Status
 from ckis_ros.pipeline.reporting.status import Hold
 from ckis_ros.pipeline.results import SECOND
@@ -14,6 +14,7 @@ from ckis_ros.pipeline.spec import ParameterValues
 
 #: Nanoseconds that consumers go on using an expired transform: the default tolerance of Nav2's costmaps.
 CONSUMER_TOLERANCE = 3 * SECOND // 10
+KNOWN_HEIGHT = 1.0  #: Metres. With this standard deviation, a planar pose has been given its floor.
 
 
 def map_to_odom(pose: Pose, odom: Rigid) -> Rigid:
@@ -51,6 +52,7 @@ class PublishGate:
         self._relocations = 0  # As of the last pose let through.
         self._seen = 0  # As of the last estimate.
         self._expiry = -1
+        self._lacks_height = False  # Whether a planar pose was given in space, and has yet to find its floor.
 
     def configure(self, parameters: ParameterValues) -> None:
         self._lifetime = round(parameters.transform_tolerance * SECOND) + CONSUMER_TOLERANCE
@@ -62,6 +64,11 @@ class PublishGate:
         self.estimated, self.hold, self._seen = estimate.status, Hold.NONE, estimate.relocations
         if posterior is None:
             return Output()
+        if self._lacks_height:
+            self._lacks_height = posterior.modes[0].covariance.item(Z, Z) > KNOWN_HEIGHT**2
+            if self._lacks_height and (estimate.drivable or math.isnan(estimate.fit)):
+                self.hold = Hold.SEARCH
+                return Output(hold=self.hold)
         if estimate.drivable:
             if estimate.relocations != self._relocations:
                 if stamp <= self._expiry:
@@ -85,6 +92,8 @@ class PublishGate:
         """As `submit`, for a stamp in the past: nothing is sent for it, so nothing changes."""
         if not (estimate.drivable and estimate.posterior):
             return Output()
+        if self._lacks_height:
+            return Output(hold=Hold.SEARCH)
         if estimate.relocations > self._relocations:
             return Output(hold=self._cause_of_hold())
         pose = estimate.posterior.pose
@@ -100,7 +109,8 @@ class PublishGate:
     def accept(self, pose: Pose, odom: Rigid | None) -> None:
         """The user has given a pose, which takes effect at once. One that lacks its height places nothing."""
         self._relocations, self.hold = self._seen, Hold.NONE
-        self.map_to_odom = map_to_odom(pose, odom) if odom and space_of(pose) is self._space else None
+        self._lacks_height = space_of(pose) is not self._space
+        self.map_to_odom = map_to_odom(pose, odom) if odom and not self._lacks_height else None
 
     def forget(self) -> None:
         """The user has disowned the pose. Whatever a search finds is a relocation."""

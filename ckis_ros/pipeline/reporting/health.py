@@ -1,7 +1,6 @@
 """The status between results, what is missing, and the diagnostics."""
 
 import math
-from typing import TYPE_CHECKING
 
 from ckis_ros.localization.estimate import Status
 from ckis_ros.pipeline.channels.channel import Channel
@@ -11,14 +10,12 @@ from ckis_ros.pipeline.ordering.queue import MeasurementQueue
 from ckis_ros.pipeline.reporting.coasting import Coaster
 from ckis_ros.pipeline.reporting.drops import DropLog
 from ckis_ros.pipeline.reporting.events import EventLog, describe
+from ckis_ros.pipeline.reporting.imu_watch import ImuWatch
 from ckis_ros.pipeline.reporting.pose_watch import PoseWatch
 from ckis_ros.pipeline.reporting.status import Hold, Inputs, published_status
 from ckis_ros.pipeline.results import Diagnostics, Level
 from ckis_ros.pipeline.startup.initializer import Initializer
 from ckis_ros.pipeline.tf.odometry import Odometry
-
-if TYPE_CHECKING:
-    from ckis_ros.pipeline.reporting.imu_watch import ImuWatch
 
 _SHOWN_EVENTS = 10
 _SUMMARIES = {
@@ -45,7 +42,7 @@ class Health:
         events: EventLog,
         watch: PoseWatch,
         coaster: Coaster,
-        imu: "ImuWatch | None",
+        imu: ImuWatch | None,
     ) -> None:
         self._channels, self._initializer, self._queue = channels, initializer, queue
         self._processor, self._odometry, self._clock, self._drops = processor, odometry, clock, drops

@@ -7,19 +7,20 @@ from numpy.typing import ArrayLike
 
 from ckis_ros.geometry import rigid, se3
 from ckis_ros.localization.localizer import Localizer
+from ckis_ros.localization.motion.inertial import ImuFindings
 from ckis_ros.pipeline.channels.context import RobotContext
-from ckis_ros.pipeline.reporting.calibration import corrected_transform
 from ckis_ros.pipeline.reporting.events import EventLog
+from ckis_ros.pipeline.reporting.mounts import corrected_transform
 from ckis_ros.pipeline.results import IMU, SECOND, Miscalibration
 from ckis_ros.pipeline.tf.buffer import TransformBuffer
 from ckis_ros.pipeline.tf.imu import ImuBuffer
 
-MOUNT_DEGREES, OFFSET_SECONDS = 5.0, 0.02  #: Larger errors are worth mending.
+MOUNT_DEGREES, OFFSET_SECONDS = 3.0, 0.015  #: Of an IMU that is at fault, larger errors are named as causes.
 _PATIENCE = SECOND  # For which clouds may go without samples before that is reported.
 
 
 class ImuWatch:
-    """Raises `sensor_fault` for an IMU that falls silent, or that the Localizer has stopped using."""
+    """Raises `sensor_fault` for an IMU that falls silent, or whose readings no mount or clock explains."""
 
     def __init__(
         self,
@@ -34,12 +35,13 @@ class ImuWatch:
         self._accepted = 0  # The buffer's count at the last cloud.
         self._heard: int | None = None  # The stamp of the last cloud before which that count rose,
         self._served: int | None = None  # and of the last that had samples, or else of the first.
+        self._checked = -1  # The stamp of the last cloud at which the findings were read.
         self._is_silent = False
         self._lag: float | None = None  # Seconds behind the clouds, if that keeps it from being used.
 
     def restart(self) -> None:
         self._heard = self._served = self._lag = None
-        self._is_silent = False
+        self._is_silent, self._checked = False, -1
 
     def on_cloud(self, stamp: int) -> None:
         """Take the stamp of a lidar's fresh result."""
@@ -52,13 +54,15 @@ class ImuWatch:
         elif is_arriving and buffer.newest is not None and stamp > self._served + _PATIENCE:
             self._lag = (stamp - buffer.newest) / SECOND
         self._is_silent = stamp > self._heard + _PATIENCE
-        findings, label = self._localizer.imu, buffer.label
+        label = buffer.label
         if self._is_silent and buffer.accepted:
             what = f"is at fault: {buffer.problem}" if buffer.problem else "fell silent"
             self._events.add_fault("sensor_fault", f"The sensor {label} {what}.", self._heard, stamp, IMU)
-        elif findings and findings.fault:
-            cause = f"The sensor {label} is not used. {findings.fault.rstrip('.')}."
-            self._events.add_fault("sensor_fault", cause, stamp, stamp, IMU)
+        elif stamp > self._checked + _PATIENCE:
+            self._checked, found = stamp, self._localizer.imu
+            if found and found.fault and not self._explain(found):
+                cause = f"The sensor {label} is at fault. {found.fault}"
+                self._events.add_fault("sensor_fault", cause, stamp, stamp, IMU)
 
     def missing(self) -> list[str]:
         """In words that follow "waiting for". Localization goes on meanwhile."""
@@ -75,7 +79,7 @@ class ImuWatch:
         figures: dict[str, float | None] = {
             "in_use": int(in_use),
             "acceleration_in_g": int(found.in_g) if found else None,
-            "time_offset_s": self._time_offset(),
+            "time_offset_s": self._time_offset(found),
             "mount_error_deg": found.mount_error_deg if found else None,
         }
         for i, axis in enumerate("xyz"):
@@ -83,12 +87,15 @@ class ImuWatch:
             figures[f"acceleration_bias_{axis}_m_s2"] = float(found.force_bias[i]) if found else None
         return figures
 
-    def _time_offset(self) -> float | None:
-        found = self._localizer.imu
+    def _time_offset(self, found: ImuFindings | None) -> float | None:
         return found.time_offset_s if found and self._lag is None else self._lag
 
     def miscalibrations(self) -> list[Miscalibration]:
-        found, offset, label = self._localizer.imu, self._time_offset(), self._buffer.label
+        found = self._localizer.imu
+        return self._explain(found if found and found.fault else None)
+
+    def _explain(self, found: ImuFindings | None) -> list[Miscalibration]:
+        offset, label = self._time_offset(found), self._buffer.label
         wrong = []
         if found and found.mount_error_deg and found.mount_error_deg > MOUNT_DEGREES:
             wrong.append(self._bad_mount(found.mount_error_deg, found.mount_axis))

@@ -18,7 +18,7 @@ class Hold(Enum):
 
     NONE = auto()
     RELOCATION = auto()  #: The robot may still be driving on a transform that is now known to be wrong.
-    SEARCH = auto()  #: The user has asked for a search, whose result is not out yet.
+    SEARCH = auto()  #: The user has asked for a search, or left the height to be found, and that goes on.
 
 
 def published_status(

@@ -8,7 +8,8 @@ import numpy as np
 from ckis_ros.errors import InputError
 from ckis_ros.geometry import rigid, se3
 from ckis_ros.geometry.se2 import Pose, wrap
-from ckis_ros.geometry.space import PLANE, ROS_AXES, YAW, PoseSpace, position
+from ckis_ros.geometry.se3 import FIXED_AXES
+from ckis_ros.geometry.space import PLANE, YAW, PoseSpace, position
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.inputs.pose import DEFAULT_VARIANCES
 
@@ -64,10 +65,10 @@ def pose_from_message(message: Any, global_frame: str, space: PoseSpace) -> Give
     value = rigid.validated(rigid.from_fields(pose.position, pose.orientation))
     if value is None:
         raise InputError("the initial pose is not finite, is absurdly far, or has no unit quaternion")
-    covariance = np.asarray(message.pose.covariance, float).reshape(6, 6)[np.ix_(ROS_AXES, ROS_AXES)]
+    covariance = np.asarray(message.pose.covariance, float).reshape(6, 6)[np.ix_(FIXED_AXES, FIXED_AXES)]
     stated = covariance.diagonal()[PLANE.dof :]
     if space is PLANE or not ((stated > 0) & (stated < _UNKNOWN)).all():
         return checked_pose(rigid.planar(value), covariance[: PLANE.dof, : PLANE.dof], space)
     given = checked_pose(space.from_rigid(value), covariance, space)
-    to_coordinates = np.linalg.pinv(se3.to_fixed_axes(given.pose)[list(ROS_AXES)], 1e-3)
+    to_coordinates = np.linalg.pinv(se3.to_fixed_axes(given.pose)[list(FIXED_AXES)], 1e-3)
     return given._replace(covariance=to_coordinates @ given.covariance @ to_coordinates.T)

@@ -8,7 +8,7 @@ import numpy as np
 from ckis_ros.geometry import rigid
 from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.geometry.se2 import Pose
-from ckis_ros.geometry.space import SPACE, position
+from ckis_ros.geometry.space import PLANE, SPACE, position
 from ckis_ros.localization.estimate import Estimate
 from ckis_ros.localization.motion.accounts import momentum_noises
 from ckis_ros.numerics.arrays import Floats
@@ -80,8 +80,10 @@ class OwnOdometry(Odometry):
         self._path.add(stamp, space.to_rigid(self._pose))
         if self._has_lapsed(stamp) or estimate.velocity_covariance is None:
             return None
-        # It is the mean over the last interval. A random walk ends a third of its variance from its mean.
-        _, covariance = momentum_noises(estimate.velocity_covariance, interval / 3)
+        covariance = estimate.velocity_covariance
+        if space is PLANE:
+            # There it is the last interval's mean. A random walk ends a third of its variance from its mean.
+            _, covariance = momentum_noises(covariance, interval / 3)
         return OdometryOutput(self._covariance, self._velocity, covariance)
 
     def _has_lapsed(self, stamp: int) -> bool:

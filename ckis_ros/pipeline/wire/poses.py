@@ -5,14 +5,17 @@ import numpy as np
 from ckis_ros.geometry import se3
 from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.geometry.se2 import Pose
-from ckis_ros.geometry.space import PITCH, PLANE, ROLL, ROS_AXES, SPACE, YAW, Z, space_of
+from ckis_ros.geometry.se3 import FIXED_AXES
+from ckis_ros.geometry.space import PITCH, PLANE, ROLL, SPACE, YAW, Z, space_of
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.pipeline.results import OdometryOutput
 from ckis_ros.pipeline.wire.cdr import Writer
 
 _UNMEASURED = 1e6  # The customary variance of an axis that odometry says nothing about.
 #: By degrees of freedom: where a ROS covariance has each entry of ours.
-_CELLS = {dof: [6 * a + b for a in ROS_AXES[:dof] for b in ROS_AXES[:dof]] for dof in (PLANE.dof, SPACE.dof)}
+_CELLS = {
+    dof: [6 * a + b for a in FIXED_AXES[:dof] for b in FIXED_AXES[:dof]] for dof in (PLANE.dof, SPACE.dof)
+}
 
 
 def _spatial_rows(poses: Floats, columns: int) -> Floats:
@@ -54,7 +57,7 @@ def pose_with_covariance(stamp: int, frame: str, pose: Pose, covariance: Floats)
 def odometry(stamp: int, parent: str, child: str, pose: Rigid, output: OdometryOutput) -> bytes:
     """nav_msgs/Odometry."""
     twist = [0.0] * 6
-    for axis, speed in zip(ROS_AXES, output.velocity, strict=False):
+    for axis, speed in zip(FIXED_AXES, output.velocity, strict=False):
         twist[axis] = speed
     writer = Writer().header(stamp, parent).text(child)
     writer.doubles(*pose, *_spatial_covariance(output.pose_covariance, _UNMEASURED))
