@@ -222,16 +222,18 @@ def grid(cloud: Path, out: Path, overwrite: bool, **options: Any) -> None:
 
 
 @main.command("compile")
-def compile_code() -> None:
+@click.option("--planar", is_flag=True, help="Leave out what only a point-cloud map needs.")
+def compile_code(planar: bool) -> None:
     """Fill the compile cache, so that the first start is quick.
 
     Run it after each install or upgrade, on the computer that will run the node.
     """
     from ckis_ros.numerics import compile_cache
-    from ckis_ros.pipeline.startup.compiling import STEPS
+    from ckis_ros.pipeline.startup.compiling import STEPS, STEPS_3D
     from ckis_ros.replay.mapping import tally
 
-    for purpose, step in {**STEPS, "the update of a map in replay": tally.warm_up}.items():
+    steps = {**STEPS, "the update of a map in replay": tally.warm_up, **({} if planar else STEPS_3D)}
+    for purpose, step in steps.items():
         click.echo(f"Compiling {purpose}")
         step()
         stop_if_interrupted()

@@ -1,5 +1,6 @@
 """A simulated run, saved as a user's recording would be."""
 
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -48,6 +49,12 @@ def up_a_ramp(seed: int, duration: float = 45.0) -> "SpatialSimulation":
     return replace(scenarios.ramp(seed, duration), lidars=lidars, imu=imu.Imu(), people=8)
 
 
+def _start(simulation: "SpatialSimulation") -> tuple[float, float, float, float, float, float]:
+    """As --initial-pose-3d takes it."""
+    x, y, yaw, z, roll, pitch = se3.from_rigid(simulation.truth.at(0))
+    return x, y, z, roll, pitch, yaw
+
+
 @contextmanager
 def recorded_demo(out: Path, seed: int, overwrite: bool, in_space: bool = False) -> Iterator[Job]:
     """Simulate a drive into a folder in `out`, and yield the job that replays it.
@@ -61,8 +68,7 @@ def recorded_demo(out: Path, seed: int, overwrite: bool, in_space: bool = False)
     simulation: Simulation | SpatialSimulation
     if in_space:
         simulation = up_a_ramp(seed)
-        x, y, yaw, z, roll, pitch = se3.from_rigid(simulation.truth.at(0))
-        job = replace(job, initial_pose_3d=(x, y, z, roll, pitch, yaw))
+        job = replace(job, initial_pose_3d=_start(simulation))
     else:
         world = worlds.office()
         simulation = Simulation(world, drive(world.route, duration=90), (Lidar(crowd=0.15),), seed=seed)
@@ -81,7 +87,10 @@ def recorded_demo(out: Path, seed: int, overwrite: bool, in_space: bool = False)
 def save_run(
     folder: Path, simulation: "Simulation | SpatialSimulation", records: Iterable[Record] | None = None
 ) -> None:
-    """Write bag/, reference.tum, and map.yaml or map.pcd. `records` are by default all but a map."""
+    """Write bag/, reference.tum, and map.yaml; or in space map.pcd, and the start in info.json.
+
+    The bag holds `records`: by default all but a map.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     if isinstance(simulation, Simulation):
         write_map(folder / "map.yaml", simulation.map)
@@ -92,6 +101,7 @@ def save_run(
         from ckis_ros.simulation.spatial.drivers import DEFINITIONS
 
         write_pcd(folder / "map.pcd", simulation.map)
+        (folder / "info.json").write_text(json.dumps({"initial_pose": _start(simulation)}) + "\n")
         records = simulation.records() if records is None else records
         times = _save_bag(folder / "bag", records, codec.typestore_with(DEFINITIONS))
         poses = [se3.from_rigid(simulation.truth.at(time)) for time in times]

@@ -262,7 +262,9 @@ class Run:
         model = self.pipeline.cloud_map
         if model is None or self.track.snapshots is None:
             return None
-        return CloudSample(model.thinned(_MOST_MAP_POINTS), model.cell)
+        points = model.thinned(_MOST_MAP_POINTS)
+        is_sparse = len(points) > _MOST_MAP_POINTS / 2  # So large a map may have had most cells left out.
+        return CloudSample(points, model.cell * (3 if is_sparse else 1))
 
     def _outcome(self) -> Outcome:
         job, bag, wiring, pipeline = self.job, self.bag, self.wiring, self.pipeline

@@ -8,17 +8,33 @@ import numpy as np
 from click.testing import CliRunner
 
 from ckis_ros.cli import main
+from ckis_ros.geometry import rigid
 from ckis_ros.simulation import worlds
 from ckis_ros.simulation.motion import drive
+from ckis_ros.simulation.odometry import Odometry
 from ckis_ros.simulation.run import Simulation
+from ckis_ros.simulation.spatial import motion, run
+from ckis_ros.simulation.spatial import worlds as spatial_worlds
+from ckis_ros.simulation.spatial.imu import Imu
+from ckis_ros.simulation.spatial.lidar import Lidar, Spinning
 
 SECONDS = 6
+LIDAR = Lidar(pattern=Spinning(firings=180))
 
 
 @cache
 def office():
     world = worlds.office()
     return Simulation(world, drive(world.route, duration=SECONDS), seed=1)
+
+
+@cache
+def building():
+    """In a map that is both tilted and in UTM, so that no coordinate of a pose is small."""
+    world = spatial_worlds.building()
+    path = motion.drive(world, 2.0, motion.Pace(rest=0.3))
+    frame = rigid.multiply(run.UTM, run.TILTED)
+    return run.Simulation(world, path, (LIDAR,), Imu(), Odometry(), map_spacing=0.15, map_frame=frame)
 
 
 def ckis(*arguments):

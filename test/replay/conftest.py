@@ -1,5 +1,5 @@
 import pytest
-from replay.commands import office, replay
+from replay.commands import building, office, replay
 
 from ckis_ros.replay.demo import save_run
 
@@ -9,6 +9,14 @@ def run(tmp_path_factory):
     """A folder with a short simulated bag/, map.yaml and reference.tum."""
     folder = tmp_path_factory.mktemp("runs") / "office"
     save_run(folder, office())
+    return folder
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """As `run`, with a 3-D lidar, an IMU, map.pcd and info.json."""
+    folder = tmp_path_factory.mktemp("runs") / "building"
+    save_run(folder, building())
     return folder
 
 

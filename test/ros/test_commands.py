@@ -5,9 +5,12 @@ import signal
 import subprocess
 import sys
 
+import pytest
 
-def test_the_demo_prints_the_error_and_writes_a_report(tmp_path):
-    command = [sys.executable, "-m", "ckis_ros.demo.live", "--duration", "3", "--out", str(tmp_path)]
+
+@pytest.mark.parametrize("options", [["--duration", "3"], ["--duration", "2", "--3d"]], ids=["planar", "3d"])
+def test_the_demo_prints_the_error_and_writes_a_report(tmp_path, options):
+    command = [sys.executable, "-m", "ckis_ros.demo.live", *options, "--out", str(tmp_path)]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert float(re.search(r"RMSE: ([\d.]+) cm", printed)[1]) < 3
     assert "<html" in (tmp_path / "report.html").read_text()

@@ -136,7 +136,7 @@ def test_rclpy_takes_the_messages():
 def test_a_saved_run_opens_as_a_recording_does(tmp_path):
     pytest.importorskip("rosbags")
     from ckis_ros.replay.bags.bag import Bag
-    from ckis_ros.replay.spatial_recording import save_run
+    from ckis_ros.replay.demo import save_run
 
     livox = Lidar(
         "/livox/lidar", "livox", pattern=NonRepeating(firings=300), driver="livox_custom", phase=0.04
