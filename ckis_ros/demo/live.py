@@ -16,7 +16,8 @@ from ckis_ros.demo.rig import Rig, loopback_ros
 from ckis_ros.files.clouds import write_pcd
 from ckis_ros.geometry import rigid, se3
 from ckis_ros.geometry.se2 import Pose, transform, wrap
-from ckis_ros.geometry.space import PLANE, ROS_AXES, SPACE, PoseSpace
+from ckis_ros.geometry.se3 import FIXED_AXES
+from ckis_ros.geometry.space import PLANE, SPACE, PoseSpace
 from ckis_ros.localization.estimate import Estimate, Mode, Posterior, Status
 from ckis_ros.localization.settings import Settings
 from ckis_ros.numerics.arrays import Array
@@ -198,7 +199,7 @@ def _posterior(
 
     leader, centre = coordinates(pose.pose.pose), coordinates(mean.pose.pose)
     if space is PLANE:
-        from_ros: Array = np.eye(6)[list(ROS_AXES[: space.dof])]
+        from_ros: Array = np.eye(6)[list(FIXED_AXES[: space.dof])]
     else:
         from_ros = np.linalg.inv(se3.to_fixed_axes(centre))
     covariance = from_ros @ mean.pose.covariance.reshape(6, 6) @ from_ros.T
