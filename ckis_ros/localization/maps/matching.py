@@ -15,11 +15,11 @@ from numpy import float32
 from ckis_ros.localization.maps.surfels import LEVEL_SURFACE, NORMAL, WEIGHT, Levels, Surfels, entry_at
 from ckis_ros.numerics.arrays import Array, Floats, Singles
 from ckis_ros.numerics.jit import compiled, in_place, subroutine
-from ckis_ros.numerics.matrices import apply, assign, dot, identity, inverse, plus, sandwich
+from ckis_ros.numerics.matrices import apply, assign, identity, inverse, plus, sandwich
 from ckis_ros.numerics.rotations import diagonalise, turn
 
 WIDTH = 0.4  #: σ, in cells.
-INDEPENDENT_POINTS = 150.0  #: Neighbouring points share their errors, so a scan is worth no more than these.
+INDEPENDENT_POINTS = 400.0  #: Neighbouring points share their errors, so a scan is worth no more than these.
 FEW_UPRIGHT = 30.0  #: With this many points off the floor, a scan says half of what a full one would.
 
 #: Rows of a table of pairs. The first twelve are the derivatives of the distance by the correction.
@@ -27,7 +27,7 @@ DISTANCE, PAIR_WEIGHT, ROWS = 12, 13, 14
 
 _FEW_POINTS = 256  # So many are enough until the last steps.
 _SETTLED = 0.04  # Of σ. A step that moves the points by less ends a level.
-_STEPS = 8
+_STEPS, _LONGEST_STRIDE = 8, 4.0
 _SAME_METRES, _SAME_TURN = 0.3, 1 + 2 * math.cos(0.12)  # The second is the trace of a rotation.
 _SPREAD = 1.1127756842787053 ** -np.arange(1.0, 7.0)
 _NORMAL_VARIANCE = 0.001  # Radians², of a normal's direction.
@@ -71,16 +71,18 @@ def match(
     pairs, found = np.empty((ROWS, total), np.float32), np.empty(total, np.int32)
     weighted, gram = np.empty(total, np.float32), np.empty((size + 1, size + 1))
     gradient, information, reach = np.empty(size), np.empty((size, size)), reach_of(points)
-    held = identity(size)
+    # Every level has the finest's worth, or the prior would keep the coarse ones from drawing the pose in.
+    held, gain = identity(size), 2 * min(INDEPENDENT_POINTS, total) / (WIDTH * levels[0].cell) ** 2
     for stage in range(first, last - 2, -1):  # The last level comes twice: with few points, and with all.
         level, final = levels[max(stage, last)], stage < last
         count = total if final else min(total, _FEW_POINTS)
         if count == total and stage == last:
             continue
+        stride, before = 1.3, np.zeros(size)
         for steps_left in range(_STEPS, -1, -1):
             correct(mean, correction, pose)
             _pair(level, points, count, pose, correction, found, pairs)
-            _sum(pairs, count, WIDTH * level.cell, weighted, gram)
+            _sum(pairs, count, WIDTH * level.cell, gain / count, weighted, gram)
             if stage <= 0:  # Until then it does no harm to slide.
                 held = _held_directions(gram, reach)
                 assign(gram, sandwich(held, gram))
@@ -90,15 +92,28 @@ def match(
                 gradient[a] = -gram[a, size]
                 pull[a] = gradient[a] - pull[a]
             step = apply(inverse(plus(information, 1.0, precision)), pull)
-            moved = math.sqrt(dot(step[:3], step[:3]) + dot(step[3:6], step[3:6]) * reach**2)
-            settled = moved < (1 if final else 3) * _SETTLED * WIDTH * level.cell
+            # Reweighted steps fall short, most along weak directions. Barzilai and Borwein (1988) mend that.
+            overlap = _product(step, before, reach) / (_product(before, before, reach) + 1e-30)
+            stride, before = min(max(stride / max(1 - overlap, 0.1), 1.0), _LONGEST_STRIDE), step
+            moved = math.sqrt(_product(step, step, reach))
+            stride = min(stride, max(level.cell / (moved + 1e-30), 1.0))
+            settled = stride * moved < (1 if final else 2) * _SETTLED * WIDTH * level.cell
             if final and (settled or steps_left == 0):
                 break
             for a in range(size):
-                correction[a] += 1.3 * step[a]  # Reweighted steps fall short.
+                correction[a] += stride * step[a]
             if settled:
                 break
     return Match(pose, correction, gradient, information, _fit(pairs, WIDTH * levels[last].cell), pairs, held)
+
+
+@in_place
+def _product(one: Floats, other: Floats, reach: float) -> float:
+    """Of two corrections, in square metres."""
+    total = 0.0
+    for a in range(6):
+        total += one[a] * other[a] * (reach**2 if a > 2 else 1.0)
+    return total
 
 
 @compiled
@@ -150,10 +165,9 @@ def _pair(
 
 
 @in_place
-def _sum(pairs: Singles, count: int, width: float, weighted: Singles, gram: Floats) -> None:
+def _sum(pairs: Singles, count: int, width: float, gain: float, weighted: Singles, gram: Floats) -> None:
     """Fill in the Gauss-Newton sums: the information, bordered by minus the gradient."""
     size, sharpness = len(gram) - 1, float32(1 / width**2)
-    gain = 2 * sharpness * min(INDEPENDENT_POINTS / count, 1.0)
     for a in range(size):
         for i in range(count):
             score = float32(1) / (float32(1) + sharpness * pairs[DISTANCE, i] * pairs[DISTANCE, i])

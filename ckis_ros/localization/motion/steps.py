@@ -87,12 +87,19 @@ def step_in_space(
             offset = jacobian[a, YAW] * yaw + jacobian[a, ROLL] * roll + jacobian[a, PITCH] * pitch
             points[j, a] = mean[a] + wrapped(moved[a] - mean[a]) + offset
 
-    from_base = np.zeros((6, 6))
-    for b in range(6):
-        first = 3 * (FIXED_AXES[b] // 3)
-        for a in range(3):
-            from_base[first + a, b] = start[a, FIXED_AXES[b] - first]
-    from_base = times(to_coordinates, from_base)
+    from_base = times(to_coordinates, from_base_axes(start))
     for k in range(len(noises)):
         assign(turned[k], sandwich(from_base, noises[k]))
     return east, north
+
+
+@subroutine
+def from_base_axes(pose: Floats) -> Floats:
+    """(6, 6): from the coordinates of a small step from a pose (4, 4) to moves and turns in its parent's
+    axes."""
+    jacobian = np.zeros((6, 6))
+    for b in range(6):
+        first = 3 * (FIXED_AXES[b] // 3)
+        for a in range(3):
+            jacobian[first + a, b] = pose[a, FIXED_AXES[b] - first]
+    return jacobian

@@ -1,6 +1,7 @@
 """Finds where a sweep was taken, against the map or the scenery, starting from what the accounts foresee."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from ckis_ros.localization.motion.spatial.sweep import Sweep, deskew
 from ckis_ros.numerics.arrays import Floats, Singles
 from ckis_ros.numerics.rotations import gap_between
 
-_NO_CORRECTION = np.zeros(12)
+#: A match is tempered for the map's errors, which last. From one sweep to the next it is this much surer.
+UNTEMPERED = 6.0
+
 _MOST_SEEDS, _MOST_SLIDES = 96, 8
 
 
@@ -27,21 +30,27 @@ class Reference(NamedTuple):
 class Found(NamedTuple):
     likelihood: Likelihood
     fit: Fit
+    free: Floats | None  #: (6, 6): from a correction to its part along the free directions, if there are any.
 
 
-def follow(reference: Reference, sweep: Sweep, foresight: Foresight, start: Floats | None = None) -> Found:
-    """The nearest peak to the foreseen pose, or to `start` (4, 4) in the reference's frame."""
+def follow(
+    reference: Reference, sweep: Sweep, foresight: Foresight, first: int = 0, start: Floats | None = None
+) -> Found:
+    """The peak that the levels from `first` down lead to, from the foreseen pose or from `start` (4, 4)."""
     points, mean = deskew(sweep.points, foresight.knots, sweep.half, False), reference.frame @ foresight.pose
-    first, correction = 1, _NO_CORRECTION
+    correction = np.zeros(12)
     if start is not None:
-        first, correction = 0, np.concatenate([gap_between(mean, start), _NO_CORRECTION[6:]])
-    elif spread(foresight, points) > reference.levels[1].cell:
-        first = LEVELS - 1
-    found = match(
-        reference.levels, points, mean, precision_of(foresight, reference.frame), correction, first, 0
-    )
+        correction[:6] = gap_between(mean, start)
+    precision = precision_of(foresight, reference.frame) / UNTEMPERED
+    found = match(reference.levels, points, mean, precision, correction, first, 0)
     twist = in_parent(found.pose, foresight.twist) + found.correction[6:]
-    return Found(Likelihood(found.pose, twist, found.gradient, found.information), found.fit)
+    held = found.held[:6, :6]
+    free = np.eye(6) - held.T if held.trace() < 5.5 else None
+    return Found(
+        Likelihood(found.pose, twist, UNTEMPERED * found.gradient, UNTEMPERED * found.information),
+        found.fit,
+        free,
+    )
 
 
 def spread(foresight: Foresight, points: Singles) -> float:
@@ -50,7 +59,14 @@ def spread(foresight: Foresight, points: Singles) -> float:
     return math.sqrt(sum(variances[:3]) + sum(variances[3:6]) * reach_of(points) ** 2)
 
 
-def slide(reference: Reference, sweep: Sweep, foresight: Foresight, found: Found) -> list[Found]:
+def other_peaks(reference: Reference, sweep: Sweep, wide: Foresight, found: Found) -> Iterator[list[Found]]:
+    """Ever dearer ways to look for a better peak than the one found, within a wide foresight."""
+    yield [follow(reference, sweep, wide, LEVELS - 1)]
+    yield _slide(reference, sweep, wide, found)
+    yield [_explore(reference, sweep, wide)]
+
+
+def _slide(reference: Reference, sweep: Sweep, foresight: Foresight, found: Found) -> list[Found]:
     """A better peak, if there is one, along the direction that holds a match least, as far as a wide
     foresight allows. Rows of trees or shelves fit nearly as well anywhere along them, and no climb crosses
     that."""
@@ -66,10 +82,10 @@ def slide(reference: Reference, sweep: Sweep, foresight: Foresight, found: Found
     best = best_peaks(levels, points, corrected(found.likelihood.pose, offsets), 0, 1)[0]
     if np.abs(best - found.likelihood.pose).max() < levels[0].cell / 2:
         return []
-    return [follow(reference, sweep, foresight, best)]
+    return [follow(reference, sweep, foresight, 0, best)]
 
 
-def explore(reference: Reference, sweep: Sweep, foresight: Foresight) -> Found:
+def _explore(reference: Reference, sweep: Sweep, foresight: Foresight) -> Found:
     """The best peak anywhere within a wide foresight."""
     points, levels = deskew(sweep.points, foresight.knots, sweep.half, False), reference.levels
     turn = np.kron(np.eye(2), reference.frame[:3, :3])
@@ -78,4 +94,6 @@ def explore(reference: Reference, sweep: Sweep, foresight: Foresight) -> Found:
         reference.frame @ foresight.pose, covariance, levels[-1].cell, reach_of(points), _MOST_SEEDS
     )
     peaks = best_peaks(levels, points, seeds, LEVELS - 1, 2)
-    return max([follow(reference, sweep, foresight, peak) for peak in peaks], key=lambda one: one.fit.score)
+    return max(
+        [follow(reference, sweep, foresight, 0, peak) for peak in peaks], key=lambda one: one.fit.score
+    )

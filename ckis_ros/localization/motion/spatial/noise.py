@@ -7,9 +7,10 @@ import numpy as np
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.geometry.se3 import FIXED_AXES
 from ckis_ros.localization.motion.base import FAULTY, ROUGH, USUAL
+from ckis_ros.localization.motion.steps import from_base_axes
 from ckis_ros.numerics.arrays import Floats
 from ckis_ros.numerics.jit import compiled
-from ckis_ros.numerics.matrices import sandwich
+from ckis_ros.numerics.matrices import sandwich, transposed
 
 #: Variances for each metre, radian and second. Most odometry knows nothing of slopes.
 _RECKONED = np.square(
@@ -21,7 +22,6 @@ _RECKONED = np.square(
 )
 _WALK = np.square([0.35, 0.25, 0.5, 0.15, 0.15, 0.15])  # Of the velocity, for each second.
 _DRIFT = np.square([0.015, 0.015, 0.003, 0.015, 0.003, 0.003])  # Of lidar odometry, for each metre.
-_PASSING = 0.005**2  # A step's variance that is the last match's error, and doesn't add up.
 
 
 def reckoned_noises(
@@ -36,24 +36,11 @@ def reckoned_noises(
 
 
 @compiled
-def measured_noises(
-    covariance: Floats, start: Floats, delta: Pose, drifts: bool, blind_steps: float
-) -> Floats:
-    """From a Foresight's `covariance` after the match, in the frame in which the step has that `start` (4,
-    4).
-
-    Along a direction that has gone unmeasured for some steps, each is wrong in the same way as those before.
-    """
-    to_base, own = np.zeros((6, 6)), np.empty((6, 6))
-    for a in range(6):
-        first = 3 * (FIXED_AXES[a] // 3)
-        for b in range(3):
-            to_base[a, first + b] = start[b, FIXED_AXES[a] - first]
-    lasting = max(1 - _PASSING / (covariance[0, 0] + covariance[1, 1] + covariance[2, 2]), 0.0)
-    for a in range(6):
-        for b in range(6):
-            own[a, b] = covariance[a, b] * (1 + 2 * blind_steps * lasting if a < 3 and b < 3 else 1.0)
-    noise, distance = sandwich(to_base, own), math.sqrt(delta[0] ** 2 + delta[1] ** 2 + delta[3] ** 2)
+def measured_noises(covariance: Floats, start: Floats, delta: Pose, drifts: bool) -> Floats:
+    """From the `covariance` (6, 6) of a correction, in the frame in which the step has that `start` (4,
+    4)."""
+    noise = sandwich(transposed(from_base_axes(start)), covariance)
+    distance = math.sqrt(delta[0] ** 2 + delta[1] ** 2 + delta[3] ** 2)
     for a in range(6):
         noise[a, a] += _DRIFT[a] * distance * drifts
     return _with_tails(noise)

@@ -28,7 +28,14 @@ from ckis_ros.localization.motion.spatial.accounts import (
     path_through,
     unforetold,
 )
-from ckis_ros.localization.motion.spatial.following import Found, Reference, explore, follow, slide, spread
+from ckis_ros.localization.motion.spatial.following import (
+    UNTEMPERED,
+    Found,
+    Reference,
+    follow,
+    other_peaks,
+    spread,
+)
 from ckis_ros.localization.motion.spatial.integration import NO_IMU, SIZE, integrate
 from ckis_ros.localization.motion.spatial.noise import measured_noises, reckoned_noises, velocity_of
 from ckis_ros.localization.motion.spatial.odometer import LastSweep, Odometer
@@ -43,10 +50,10 @@ GARBLED = "its returns match neither the map nor the sweep before"
 
 _LONGEST_GAP = 3.0  # Seconds. After a longer one, the accounts start again from dead reckoning.
 _LEAST_MAP_FIT, _LEAST_FIT = 0.55, 0.45  # Scores below which the map is not followed, and nothing is.
-_SUSPECT, _FALLEN = 0.92, 0.75  # Of the usual score: other motions are tried, and the match is given up.
-_BETTER = 0.03  # The score by which a motion that was not foretold must win.
+_SUSPECT = 0.03  # A score this far below the usual has nearby peaks tried.
+_EXPLORED, _FALLEN = 0.9, 0.75  # Of the usual score: all motions are tried, and the match is given up.
+_BETTER = 0.02  # The score by which a motion that was not foretold must win.
 _LATELY = 0.3  # The share of a running mean that one sweep decides.
-_HELD = 0.03  # Metres of standard deviation, within which a direction is measured.
 _STILL_METRES, _STILL_RADIANS, _STILL_FIT = 0.03, 0.01, 0.6
 _IDENTITY = np.eye(4)
 
@@ -73,6 +80,7 @@ class _Followed(NamedTuple):
     leader: Mix
     covariance: Floats  #: As a Foresight's.
     score: float
+    unmeasured: Floats | None  #: (6, 6): the part of the pose's covariance that the sweep said nothing of.
 
 
 class SpatialOdometry:
@@ -151,8 +159,9 @@ def _follow_sweep(
     followed, state, carried, fault = _match(before, foreseen, source)
     if followed is None:
         leader, foresights = foreseen.leader, foreseen.foresights
+        covariance = foresights[leader].covariance
         accounts = {mix: foreseen.accounts[mix].coasted(one) for mix, one in foresights.items()}
-        result = _Followed(foresights[leader].pose, accounts, leader, foresights[leader].covariance, 0.0)
+        result = _Followed(foresights[leader].pose, accounts, leader, covariance, 0.0, covariance[:6, :6])
     else:
         result = followed
 
@@ -161,17 +170,18 @@ def _follow_sweep(
     )
     at_stamp = result.pose @ knots[-1]
     keyframe = Keyframe(at_stamp, deskew(sweep.points, knots, sweep.half, True))
-    scenery, falling = state.scenery, 0 < result.score < _SUSPECT * state.scenery_fit
+    scenery, falling = state.scenery, 0 < result.score < _EXPLORED * state.scenery_fit
     if scenery.has_left(source, at_stamp) or falling:
         scenery = scenery.with_keyframe(source, keyframe)
 
     pose = se3.from_matrix(at_stamp)
-    held = result.covariance[:3, :3].trace() < _HELD**2
+    held = result.unmeasured is None
     blind = 0.0 if held else before.blind + seconds
     delta, drifts = se3.between(before.pose, pose), state.scenery_fit > 0
-    noises = measured_noises(
-        result.covariance, se3.matrix(before.pose), delta, drifts, blind / max(seconds, 0.01)
-    )
+    covariance = UNTEMPERED * result.covariance[:6, :6]
+    if result.unmeasured is not None:  # Along a free direction, each step is wrong as those before were.
+        covariance += 2 * before.blind / max(seconds, 0.01) * result.unmeasured
+    noises = measured_noises(covariance, se3.matrix(before.pose), delta, drifts)
     last = LastSweep(
         stamp,
         sweep.middle,
@@ -262,21 +272,22 @@ def _against(reference: Reference, foreseen: _Foreseen, least: float) -> _Follow
     sweep, leader, foresights = foreseen.sweep, foreseen.leader, foreseen.foresights
     usual = reference.usual or least
     found = follow(reference, sweep, foresights[leader])
-    doubtful = spread(foresights[leader], sweep.points) > reference.levels[-1].cell and not reference.usual
-    if doubtful or found.fit.score_or(usual) < max(usual - _BETTER, least):
+    doubtful = not reference.usual and spread(foresights[leader], sweep.points) > reference.levels[1].cell
+    if doubtful or found.fit.score_or(usual) < max(usual - _SUSPECT, least):
         wide = unforetold(foreseen.accounts[MOMENTUM], foreseen.sources, foreseen.start)
-        others = [found, *slide(reference, sweep, wide, found)]
-        if doubtful or others[-1].fit.score_or(usual) < max(_SUSPECT * usual, least):
-            others += [follow(reference, sweep, one) for mix, one in foresights.items() if mix != leader]
-            others.append(explore(reference, sweep, wide))
-        other = max(others, key=lambda one: one.fit.score)
-        if other.fit.score_or(usual) > found.fit.score_or(usual) + _BETTER:
-            found, foresights = other, {**foresights, MOMENTUM: wide}
+        best, enough = found, usual - _SUSPECT
+        for others in other_peaks(reference, sweep, wide, found):
+            best = max(best, *others, best, key=lambda one: one.fit.score)
+            if not doubtful and best.fit.score_or(usual) > max(enough, least):
+                break
+            enough = _EXPLORED * usual
+        if best.fit.score_or(usual) > found.fit.score_or(usual) + _BETTER:
+            found, foresights = best, {**foresights, MOMENTUM: wide}
     if found.fit.score_or(usual) < max(_FALLEN * usual, least):
         return None
     followed = _learn(reference, foreseen, foresights, found, usual)
     if followed.leader != leader:  # The match was de-skewed and held by an account that has lost the lead.
-        found = follow(reference, sweep, foresights[followed.leader], found.likelihood.pose)
+        found = follow(reference, sweep, foresights[followed.leader], 0, found.likelihood.pose)
         followed = _learn(reference, foreseen, foresights, found, usual)
     return followed
 
@@ -289,7 +300,12 @@ def _learn(
     )
     leader = max(accounts, key=lambda mix: accounts[mix].standing(mix))
     pose = se3.matrix(se3.from_matrix(np.linalg.solve(reference.frame, found.likelihood.pose).astype(float)))
-    return _Followed(pose, accounts, leader, covariances[leader], found.fit.score_or(usual))
+    covariance, unmeasured = covariances[leader], None
+    if found.free is not None:
+        turn = np.kron(np.eye(2), reference.frame[:3, :3])
+        free = turn.T @ found.free @ turn
+        unmeasured = free @ covariance[:6, :6] @ free.T
+    return _Followed(pose, accounts, leader, covariance, found.fit.score_or(usual), unmeasured)
 
 
 def _has_stood_still(scenery: Scenery, sweep: Sweep) -> bool:

@@ -41,7 +41,7 @@ _SLACK = np.diag([0.1, 0.1, 0.02, 0.1, 0.02, 0.02]) ** 2  # Of a place that a se
 
 #: What is learned, as scales on these: how far points scatter about the map, in cells, and their misfit.
 _SCATTER, _MISFIT = 0.15, 0.25
-_MAP_ERROR = 0.7  # The map's own error on each axis, as a share of that scatter.
+_MAP_ERROR = 0.6  # The map's own error on each axis, as a share of that scatter.
 
 
 class CloudModel:
