@@ -16,7 +16,6 @@ from ckis_ros.demo.rig import Rig, loopback_ros
 from ckis_ros.files.clouds import write_pcd
 from ckis_ros.geometry import rigid, se3
 from ckis_ros.geometry.se2 import Pose, transform, wrap
-from ckis_ros.geometry.se3 import FIXED_AXES
 from ckis_ros.geometry.space import PLANE, SPACE, PoseSpace
 from ckis_ros.localization.estimate import Estimate, Mode, Posterior, Status
 from ckis_ros.localization.settings import Settings
@@ -198,10 +197,7 @@ def _posterior(
         return space.from_rigid(rigid.from_fields(message.position, message.orientation))
 
     leader, centre = coordinates(pose.pose.pose), coordinates(mean.pose.pose)
-    if space is PLANE:
-        from_ros: Array = np.eye(6)[list(FIXED_AXES[: space.dof])]
-    else:
-        from_ros = np.linalg.inv(se3.to_fixed_axes(centre))
+    from_ros = np.linalg.inv(se3.to_fixed_axes(se3.from_rigid(space.to_rigid(centre))))[: space.dof]
     covariance = from_ros @ mean.pose.covariance.reshape(6, 6) @ from_ros.T
     levels = np.array([coordinates(quantile) for quantile in quantiles.poses])
     levels = np.where(space.is_angle, centre + wrap(levels - centre), levels)

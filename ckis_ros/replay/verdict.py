@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ckis_ros.pipeline.results import Miscalibration
+from ckis_ros.pipeline.results import IMU, Miscalibration
 
 #: Kinds of event, the most serious first. A loss that never ends comes before all, and other kinds after.
 _SERIOUS = ("relocated", "lost", "sensor_fault", "odometry_fault", "map_mismatch")
@@ -167,11 +167,14 @@ def _course(figures: Mapping[str, Any]) -> tuple[str, str]:
         return "fair", f"Localized, but lost {times(figures['times_lost'])} on the way."
     if any(event["kind"] == "relocated" for event in figures["events"]):
         return "fair", "Localized, but the path is not continuous."
-    if any(event["kind"] == "sensor_fault" for event in figures["events"]):
+    faulty = {event.get("input") for event in figures["events"] if event["kind"] == "sensor_fault"}
+    if faulty - {IMU}:
         return "fair", f"Localized while its sensors worked, last at {moment(figures['last_tracking_s'])}."
     delay = figures["first_tracking_s"] - figures["first_update_s"]
     if shares["tracking"] < 0.9 * (1 - delay / max(figures["duration_s"], 1e-9)):
         return "fair", "Localized for part of the run."
+    if faulty:
+        return "fair", "Localized in spite of the IMU."
     if delay > 1:
         return "good" if shares["tracking"] > 0.5 else "fair", f"Localized after {duration(delay)}."
     return "good", "Localized throughout." if shares["tracking"] > 0.99 else "Localized nearly throughout."

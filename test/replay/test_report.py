@@ -169,3 +169,9 @@ def test_the_drawn_scans_lie_on_the_walls(baseline):
         placed = transform(tuple(poses[row]), scan) + data["origin"]
         assert len(placed) > 50
         assert np.percentile(distance_to(office().world.segments, placed), 95) < 0.06
+
+
+def test_a_faulty_imu_does_not_end_a_run():
+    summary = Outcome("run", track_of("t" * 20), events=[event(5, "sensor_fault", input="imu")]).summary
+    assert summary["grade"] == "fair"
+    assert summary["verdict"] == "Sensor fault at 0.5 s. Because. Localized in spite of the IMU."
