@@ -25,11 +25,9 @@ FEW_UPRIGHT = 30.0  #: With this many points off the floor, a scan says half of 
 #: Rows of a table of pairs. The first twelve are the derivatives of the distance by the correction.
 DISTANCE, PAIR_WEIGHT, ROWS = 12, 13, 14
 
-_FEW_POINTS = 256  # So many are enough until the last steps.
+FEW_POINTS = 256  #: So many are enough until the last steps.
 _SETTLED = 0.04  # Of σ. A step that moves the points by less ends a level.
 _STEPS, _LONGEST_STRIDE = 8, 4.0
-_SAME_METRES, _SAME_TURN = 0.3, 1 + 2 * math.cos(0.12)  # The second is the trace of a rotation.
-_SPREAD = 1.1127756842787053 ** -np.arange(1.0, 7.0)
 _NORMAL_VARIANCE = 0.001  # Radians², of a normal's direction.
 
 
@@ -75,7 +73,7 @@ def match(
     held, gain = identity(size), 2 * min(INDEPENDENT_POINTS, total) / (WIDTH * levels[0].cell) ** 2
     for stage in range(first, last - 2, -1):  # The last level comes twice: with few points, and with all.
         level, final = levels[max(stage, last)], stage < last
-        count = total if final else min(total, _FEW_POINTS)
+        count = total if final else min(total, FEW_POINTS)
         if count == total and stage == last:
             continue
         stride, before = 1.3, np.zeros(size)
@@ -119,7 +117,7 @@ def _product(one: Floats, other: Floats, reach: float) -> float:
 @compiled
 def reach_of(points: Singles) -> float:
     """A typical distance to the points, which makes turns comparable with moves."""
-    total, count = 0.0, min(points.shape[1], _FEW_POINTS)
+    total, count = 0.0, min(points.shape[1], FEW_POINTS)
     for i in range(count):
         total += math.sqrt(points[0, i] ** 2 + points[1, i] ** 2 + points[2, i] ** 2)
     return total / max(count, 1) + 0.1
@@ -215,72 +213,6 @@ def _fit(pairs: Singles, width: float) -> Fit:
         squares += pairs[PAIR_WEIGHT, i] * score * score * square
         weights += pairs[PAIR_WEIGHT, i] * score * score
     return Fit(float(total) / max(float(count), 1.0), float(count), math.sqrt(squares / max(weights, 1e-9)))
-
-
-@compiled
-def polish(levels: Levels, points: Singles, poses: Floats, level: int) -> Floats:
-    """Move each of `poses` (m, 4, 4) to the nearest peak on one level, and return their scores (m,)."""
-    scores, damping = np.empty(len(poses)), identity(6)
-    for m in range(len(poses)):
-        found = match(levels, points, poses[m], damping, np.zeros(6), level, level)
-        assign(poses[m], found.pose)
-        scores[m] = found.fit.score
-    return scores
-
-
-@compiled
-def distinct(poses: Floats, metres: float, most: int) -> Array:
-    """The indices of the first poses (m, 4, 4) that are neither that near to an earlier one, nor turned as it
-    is."""
-    kept, count = np.empty(min(most, len(poses)), np.int64), 0
-    for m in range(len(poses)):
-        fresh = count < most
-        for k in range(count if fresh else 0):
-            apart = alike = 0.0
-            for a in range(3):
-                apart += (poses[m, a, 3] - poses[kept[k], a, 3]) ** 2
-                for b in range(3):
-                    alike += poses[m, a, b] * poses[kept[k], a, b]
-            if apart < metres**2 and alike > _SAME_TURN:
-                fresh = False
-                break
-        if fresh:
-            kept[count] = m
-            count += 1
-    return kept[:count]
-
-
-def best_peaks(levels: Levels, points: Singles, poses: Floats, first: int, most: int) -> Floats:
-    """The `most` best distinct poses (m, 4, 4) that `poses` lead to, the best first.
-
-    Each level, from `first` down, takes twice the points and passes on the better part of the poses.
-    """
-    for level in range(first, -1, -1):
-        few = np.ascontiguousarray(points[:, : _FEW_POINTS >> level])
-        poses = poses[np.argsort(-polish(levels, few, poses, level), kind="stable")]
-        passed = max(most << level, len(poses) // 6) if level else most
-        poses = poses[distinct(poses, max(levels[level].cell / 2, _SAME_METRES), passed)]
-    return poses
-
-
-def seeds_over(mean: Floats, covariance: Floats, cell: float, reach: float, most: int) -> Floats:
-    """Poses (m, 4, 4) that cover a Gaussian correction (6, 6) of a pose out to 2.5σ, about a cell apart."""
-    scales = np.array([1.0, 1.0, 1.0, reach, reach, reach]) / cell
-    variances, axes = np.linalg.eigh(covariance * np.outer(scales, scales))
-    sigmas = np.sqrt(np.maximum(variances[::-1], 0.0))
-    count = int(min(np.prod(np.maximum(2.5 * sigmas, 1.0)), most))
-    # Multiples of Roberts's (2018) numbers fill a cube evenly. Stretching it leaves the most near the middle.
-    cube = (np.outer(np.arange(count), _SPREAD) + 0.5) % 1 * 2 - 1
-    return corrected(mean, (cube + 1.5 * cube**3) * sigmas @ axes[:, ::-1].T / scales)
-
-
-@compiled
-def corrected(mean: Floats, corrections: Floats) -> Floats:
-    """(m, 4, 4), for corrections (m, 6)."""
-    poses = np.empty((len(corrections), 4, 4))
-    for m in range(len(poses)):
-        correct(mean, corrections[m], poses[m])
-    return poses
 
 
 @in_place

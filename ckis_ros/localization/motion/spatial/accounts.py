@@ -63,7 +63,7 @@ _GYRO = Noise((0.02, 0.02, 0.02), (2e-4, 2e-4, 2e-4), math.inf, 0.001, 0.01)
 _FIRST_BIAS, _FIRST_GRAVITY, _BIAS_WALK, _GRAVITY_WALK = 0.15, 3.0, 0.002, 0.02
 _ABRUPT = np.diag(np.square([1.5, 1.0, 0.3, 0.3, 0.3, 1.0, *[0.0] * 6]))  # Of the rates.
 _LATELY = 0.2  # The share of the agitation that one sweep decides.
-_MOST_AGITATION = 1000.0
+_MOST_AGITATION = 30.0, 1000.0
 _FADING, _MOST_EVIDENCE = (
     0.9,
     30.0,
@@ -74,7 +74,7 @@ _PREFERENCE = 8.0  # Nats for each source. Where the scene shows little, the sou
 class Account(NamedTuple):
     rates: Floats  #: (SIZE,): see `integration`.
     covariance: Floats  #: (SIZE, SIZE)
-    agitation: Floats  #: (2,): learned factors on the variances of moving and of turning.
+    agitation: Floats  #: (6,): learned factors on the variances of moving and of turning.
     evidence: float = 0.0  #: Nats by which it has lately foretold worse than the best.
 
     def standing(self, mix: Mix) -> float:
@@ -130,7 +130,7 @@ def first_account(mix: Mix, sources: Sources, pose: Floats, evidence: float = 0.
         force = pose[:3, :3] @ sources.imu.forces[np.abs(sources.imu.times - sources.start).argmin()]
         rates[GRAVITY:] = -G * force / (np.linalg.norm(force) + 1e-9)
     sigmas = [*moving.first, *turning.first, *[_FIRST_BIAS] * 3, *[_FIRST_GRAVITY] * 3]
-    return Account(rates, np.diag(np.square(sigmas)), np.ones(2), evidence)
+    return Account(rates, np.diag(np.square(sigmas)), np.ones(6), evidence)
 
 
 def foresee(account: Account, mix: Mix, sources: Sources, pose: Floats) -> Foresight:
@@ -204,22 +204,24 @@ def _spread(
         jacobian[6 + a, a] = 1.0
         noise[6 + a, 6 + a] = (_BIAS_WALK if a < GRAVITY else _GRAVITY_WALK) ** 2 * lasting
     for part in range(2):
-        first, own, agitation = 3 * part, noises[part], account.agitation[part]
+        first, own = 3 * part, noises[part]
         kept, length = (
             math.exp(-lasting / own.memory),
             math.sqrt(dot(gap[first : first + 3], gap[first : first + 3])),
         )
         for b in range(3):
+            agitation = account.agitation[first + b]
             rate, walk = 6 + first + b, own.walk[b] ** 2 * lasting * agitation
             rates[first + b] *= kept
             jacobian[rate, first + b], noise[rate, rate] = kept, walk
-            noise[first + b, first + b] += (own.floor**2 + (own.share * length) ** 2) * agitation
+            white = (own.floor**2 + (own.share * length) ** 2) * agitation
             for a in range(3):  # The integral of a random walk.
                 axis = (start[a, b] + end[a, b]) / 2 * seconds
                 jacobian[first + a, first + b] = axis
                 noise[first + a, rate] = noise[rate, first + a] = walk * axis / 2
                 for c in range(3):
                     noise[first + a, first + c] += walk * axis * (start[c, b] + end[c, b]) / 2 * seconds / 3
+                    noise[first + a, first + c] += white * end[a, b] * end[c, b]
     for a in range(3 if accelerates else 0):
         jacobian[a, GRAVITY + a], jacobian[6 + VELOCITY + a, FORCE_BIAS + a] = seconds**2 / 2, -seconds
         for b in range(3):
@@ -280,17 +282,21 @@ def learn(account: Account, foresight: Foresight, frame: Floats, seen: Likelihoo
     precision = plus(times(np.ascontiguousarray(prior.T), prior), 1.0, sandwich(back, seen.information))
     posterior, pull = whitener(precision), apply(back, slope)
     covariance = times(np.ascontiguousarray(posterior.T), posterior)
-    change, rates, agitation = apply(covariance, pull), np.empty(SIZE), np.empty(2)
+    change, rates, agitation = apply(covariance, pull), np.empty(SIZE), np.empty(6)
     log_evidence += dot(pull, change) / 2
     for a in range(6 + SIZE):
         log_evidence += math.log(prior[a, a] * posterior[a, a])
     for a in range(SIZE):
         rates[a] = foresight.rates[a] + change[6 + a]
-    for part in range(2):
-        own = slice(3 * part, 3 * part + 3)
-        white = apply(whitener(np.ascontiguousarray(foresight.covariance[own, own])), change[own])
-        factor = 1 - _LATELY + _LATELY * min(dot(white, white) / 2, 25.0)
-        agitation[part] = min(max(account.agitation[part] * factor, 1.0), _MOST_AGITATION)
+    for a in range(6):
+        first, moved, variance = 3 * (a // 3), 0.0, 0.0
+        for b in range(first, first + 3):  # Along or about one of the base's axes.
+            axis = foresight.pose[b - first, a - first]
+            moved += axis * change[b]
+            for c in range(first, first + 3):
+                variance += axis * foresight.covariance[b, c] * foresight.pose[c - first, a - first]
+        factor = 1 - _LATELY + _LATELY * min(1.5 * moved**2 / variance, 25.0)
+        agitation[a] = min(max(account.agitation[a] * factor, 1.0), _MOST_AGITATION[a // 3])
     return Learned(rates, covariance, agitation, log_evidence)
 
 

@@ -1,13 +1,13 @@
 """Finds where a sweep was taken, against the map or the scenery, starting from what the accounts foresee."""
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from ckis_ros.localization.maps.matching import Fit, best_peaks, corrected, match, reach_of, seeds_over
-from ckis_ros.localization.maps.surfels import LEVELS, Levels
+from ckis_ros.localization.maps.matching import Fit, match, reach_of
+from ckis_ros.localization.maps.peaks import best_peaks, coarsest_level, seeds_over, slide
+from ckis_ros.localization.maps.surfels import Levels
 from ckis_ros.localization.motion.spatial.accounts import Foresight, Likelihood, in_parent, precision_of
 from ckis_ros.localization.motion.spatial.sweep import Sweep, deskew
 from ckis_ros.numerics.arrays import Floats, Singles
@@ -16,7 +16,10 @@ from ckis_ros.numerics.rotations import gap_between
 #: A match is tempered for the map's errors, which last. From one sweep to the next it is this much surer.
 UNTEMPERED = 6.0
 
-_MOST_SEEDS, _MOST_SLIDES = 96, 8
+_MOST_SEEDS = 96
+#: In units of the score: by how much another peak must win, what each squared σ from the foresight costs it,
+#: and how far short of enough the nearby peaks must fall for all to be tried.
+_BETTER, _SURPRISE, _EXPLORED = 0.02, 0.004, 0.05
 
 
 class Reference(NamedTuple):
@@ -59,41 +62,26 @@ def spread(foresight: Foresight, points: Singles) -> float:
     return math.sqrt(sum(variances[:3]) + sum(variances[3:6]) * reach_of(points) ** 2)
 
 
-def other_peaks(reference: Reference, sweep: Sweep, wide: Foresight, found: Found) -> Iterator[list[Found]]:
-    """Ever dearer ways to look for a better peak than the one found, within a wide foresight."""
-    yield [follow(reference, sweep, wide, LEVELS - 1)]
-    yield _slide(reference, sweep, wide, found)
-    yield [_explore(reference, sweep, wide)]
+def best_within(reference: Reference, sweep: Sweep, wide: Foresight, found: Found, enough: float) -> Found:
+    """The best peak within a wide foresight, by ever dearer means, until one scores `enough`."""
+    points, levels = deskew(sweep.points, wide.knots, sweep.half, False), reference.levels
+    turn, centre = np.kron(np.eye(2), reference.frame[:3, :3]), reference.frame @ wide.pose
+    covariance = turn @ wide.covariance[:6, :6] @ turn.T
+    precision, coarsest = np.linalg.inv(covariance), coarsest_level(levels, points)
 
+    def merit(one: Found) -> float:
+        gap = gap_between(centre, one.likelihood.pose)
+        return float(one.fit.score - _SURPRISE * gap @ precision @ gap - _BETTER * (one is not found))
 
-def _slide(reference: Reference, sweep: Sweep, foresight: Foresight, found: Found) -> list[Found]:
-    """A better peak, if there is one, along the direction that holds a match least, as far as a wide
-    foresight allows. Rows of trees or shelves fit nearly as well anywhere along them, and no climb crosses
-    that."""
-    levels, weakest = reference.levels, np.linalg.eigh(found.likelihood.information[:3, :3])[1][:, 0]
-    along = reference.frame[:3, :3].T @ weakest
-    steps = min(
-        int(2.5 * math.sqrt(along @ foresight.covariance[:3, :3] @ along) / levels[0].cell), _MOST_SLIDES
-    )
-    if not steps:
-        return []
-    offsets = np.outer(np.arange(-steps, steps + 1) * levels[0].cell, np.concatenate([weakest, np.zeros(3)]))
-    points = deskew(sweep.points, foresight.knots, sweep.half, False)
-    best = best_peaks(levels, points, corrected(found.likelihood.pose, offsets), 0, 1)[0]
-    if np.abs(best - found.likelihood.pose).max() < levels[0].cell / 2:
-        return []
-    return [follow(reference, sweep, foresight, 0, best)]
-
-
-def _explore(reference: Reference, sweep: Sweep, foresight: Foresight) -> Found:
-    """The best peak anywhere within a wide foresight."""
-    points, levels = deskew(sweep.points, foresight.knots, sweep.half, False), reference.levels
-    turn = np.kron(np.eye(2), reference.frame[:3, :3])
-    covariance = turn @ foresight.covariance[:6, :6] @ turn.T
-    seeds = seeds_over(
-        reference.frame @ foresight.pose, covariance, levels[-1].cell, reach_of(points), _MOST_SEEDS
-    )
-    peaks = best_peaks(levels, points, seeds, LEVELS - 1, 2)
-    return max(
-        [follow(reference, sweep, foresight, 0, peak) for peak in peaks], key=lambda one: one.fit.score
-    )
+    best = max(found, follow(reference, sweep, wide, 1), key=merit)
+    if best.fit.score < enough and coarsest > 1:
+        best = max(best, follow(reference, sweep, wide, coarsest), key=merit)
+    if best.fit.score < enough:
+        pose, information = best.likelihood.pose, best.likelihood.information
+        if (slid := slide(levels, points, pose, information, covariance)) is not None:
+            best = max(best, follow(reference, sweep, wide, 0, slid), key=merit)
+    if best.fit.score < enough - _EXPLORED:
+        seeds = seeds_over(centre, covariance, levels[coarsest].cell, reach_of(points), _MOST_SEEDS)
+        peaks = best_peaks(levels, points, seeds, coarsest, 2)
+        best = max(best, *[follow(reference, sweep, wide, 0, peak) for peak in peaks], key=merit)
+    return best

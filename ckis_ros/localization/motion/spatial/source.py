@@ -32,8 +32,8 @@ from ckis_ros.localization.motion.spatial.following import (
     UNTEMPERED,
     Found,
     Reference,
+    best_within,
     follow,
-    other_peaks,
     spread,
 )
 from ckis_ros.localization.motion.spatial.integration import NO_IMU, SIZE, integrate
@@ -51,8 +51,7 @@ GARBLED = "its returns match neither the map nor the sweep before"
 _LONGEST_GAP = 3.0  # Seconds. After a longer one, the accounts start again from dead reckoning.
 _LEAST_MAP_FIT, _LEAST_FIT = 0.55, 0.45  # Scores below which the map is not followed, and nothing is.
 _SUSPECT = 0.03  # A score this far below the usual has nearby peaks tried.
-_EXPLORED, _FALLEN = 0.9, 0.75  # Of the usual score: all motions are tried, and the match is given up.
-_BETTER = 0.02  # The score by which a motion that was not foretold must win.
+_FALLING, _FALLEN = 0.9, 0.75  # Of the usual score: a sweep is a keyframe, and its match is given up.
 _LATELY = 0.3  # The share of a running mean that one sweep decides.
 _STILL_METRES, _STILL_RADIANS, _STILL_FIT = 0.03, 0.01, 0.6
 _IDENTITY = np.eye(4)
@@ -170,7 +169,7 @@ def _follow_sweep(
     )
     at_stamp = result.pose @ knots[-1]
     keyframe = Keyframe(at_stamp, deskew(sweep.points, knots, sweep.half, True))
-    scenery, falling = state.scenery, 0 < result.score < _EXPLORED * state.scenery_fit
+    scenery, falling = state.scenery, 0 < result.score < _FALLING * state.scenery_fit
     if scenery.has_left(source, at_stamp) or falling:
         scenery = scenery.with_keyframe(source, keyframe)
 
@@ -275,13 +274,10 @@ def _against(reference: Reference, foreseen: _Foreseen, least: float) -> _Follow
     doubtful = not reference.usual and spread(foresights[leader], sweep.points) > reference.levels[1].cell
     if doubtful or found.fit.score_or(usual) < max(usual - _SUSPECT, least):
         wide = unforetold(foreseen.accounts[MOMENTUM], foreseen.sources, foreseen.start)
-        best, enough = found, usual - _SUSPECT
-        for others in other_peaks(reference, sweep, wide, found):
-            best = max(best, *others, best, key=lambda one: one.fit.score)
-            if not doubtful and best.fit.score_or(usual) > max(enough, least):
-                break
-            enough = _EXPLORED * usual
-        if best.fit.score_or(usual) > found.fit.score_or(usual) + _BETTER:
+        best = best_within(
+            reference, sweep, wide, found, math.inf if doubtful else max(usual - _SUSPECT, least)
+        )
+        if best is not found:
             found, foresights = best, {**foresights, MOMENTUM: wide}
     if found.fit.score_or(usual) < max(_FALLEN * usual, least):
         return None

@@ -13,6 +13,7 @@ from ckis_ros.numerics.matrices import dot
 _TRIALS, _POINTS = 1500, 400
 _STEEPEST = math.cos(0.6)  # Of the ground's normal against what is taken to be up.
 _LEAST_SUPPORT = 0.03  # The share of the points that lies on the ground.
+_FLAT = 0.6  # The weight from which a surfel is no stray.
 _FLOOR_WEIGHT = 1.0  # Of the level surfels in a cell that is a floor.
 
 
@@ -98,12 +99,16 @@ def _sum_floors(fine: Surfels, coarse: Surfels) -> Floats:
     """For each coarse surfel, the weighted sums of its level surfels' centroids and normals, and of the
     weights."""
     sums, surfels = np.zeros((len(coarse.surfels), 7)), fine.surfels
+    cells, tops = np.zeros(len(surfels), np.int64), np.empty(len(sums))
+    for t in range(len(tops)):
+        tops[t] = -np.inf
     for s in range(1, len(surfels)):
         if abs(surfels[s, NORMAL + 2]) > LEVEL_SURFACE:
-            t, weight = (
-                abs(entry_at(coarse, surfels[s, 0], surfels[s, 1], surfels[s, 2])),
-                surfels[s, WEIGHT] ** 2,
-            )
+            t = cells[s] = abs(entry_at(coarse, surfels[s, 0], surfels[s, 1], surfels[s, 2]))
+            tops[t] = max(tops[t], surfels[s, 2] if surfels[s, WEIGHT] > _FLAT else -np.inf)
+    for s in range(1, len(surfels)):
+        t, weight = cells[s], surfels[s, WEIGHT] ** 2
+        if t and surfels[s, 2] > tops[t] - 0.4 * coarse.cell:  # Not the ceiling under a floor.
             for a in range(3):
                 sums[t, a] += weight * surfels[s, a]
                 sums[t, 3 + a] += math.copysign(weight, surfels[s, NORMAL + 2]) * surfels[s, NORMAL + a]

@@ -14,8 +14,9 @@ from ckis_ros.localization.filter.mixture import Prior, gaussians
 from ckis_ros.localization.filter.proposal import Guides
 from ckis_ros.localization.filter.update import Proposal
 from ckis_ros.localization.maps.cloud import Cloud
-from ckis_ros.localization.maps.matching import best_peaks, reach_of, seeds_over
-from ckis_ros.localization.maps.surfels import LEVELS, SurfelMap, build_levels, choose_cell
+from ckis_ros.localization.maps.matching import reach_of
+from ckis_ros.localization.maps.peaks import best_peaks, coarsest_level, seeds_over
+from ckis_ros.localization.maps.surfels import SurfelMap, build_levels, choose_cell
 from ckis_ros.localization.motion.base import GUESSED, USUAL
 from ckis_ros.localization.motion.spatial.odometer import Odometer
 from ckis_ros.localization.motion.spatial.sweep import FEWEST_POINTS
@@ -171,8 +172,9 @@ class CloudOnMap(Measurement):
         """The best poses anywhere within a prior that is too wide for one climb."""
         levels, fixed = self._surfels.levels, se3.to_fixed_axes(mean)
         centre, reach = self._surfels.local(se3.matrix(mean)), reach_of(self._points)
-        seeds = seeds_over(centre, fixed @ covariance @ fixed.T, levels[-1].cell, reach, _MOST_SEEDS)
-        peaks = best_peaks(levels, self._points, seeds, LEVELS - 1, _MAX_PEAKS)
+        first = coarsest_level(levels, self._points)
+        seeds = seeds_over(centre, fixed @ covariance @ fixed.T, levels[first].cell, reach, _MOST_SEEDS)
+        peaks = best_peaks(levels, self._points, seeds, first, _MAX_PEAKS)
         return [np.array(self._surfels.coordinates(peak)) for peak in peaks]
 
     def _on_floors(self, prior: Prior) -> Prior:
