@@ -6,11 +6,11 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
-from ckis_ros.geometry.space import PoseSpace
-from ckis_ros.localization.warm_up import warm_up_others
+from ckis_ros.geometry.space import PLANE, PoseSpace
+from ckis_ros.localization.warm_up import warm_up_others, warm_up_search, warm_up_tracking
 from ckis_ros.numerics.compile_cache import filled_by
 from ckis_ros.pipeline.results import Input
-from ckis_ros.pipeline.startup.compiling import LIDAR_CODE, warm_up_compression
+from ckis_ros.pipeline.startup.compiling import warm_up_3d, warm_up_compression
 from ckis_ros.ros.compiler import compile_elsewhere
 
 WarmUp = Callable[[], None]
@@ -34,12 +34,12 @@ class Background(ThreadPoolExecutor):
         """
         lidar = any(source.needs_map and (has_map or not source.optional) for source in inputs)
         others = not all(source.needs_map for source in inputs)
-        code = LIDAR_CODE[space]
-        for warm_up, wanted in ((code.tracking, lidar), (warm_up_others, others), (code.search, lidar)):
-            if wanted and warm_up not in self._loading:
+        needed = [warm_up_tracking if space is PLANE else warm_up_3d] * lidar + [warm_up_others] * others
+        for warm_up in needed + [warm_up_search] * (lidar and space is PLANE):
+            if warm_up not in self._loading:
                 alongside = [] if self._loading else [warm_up_compression]
                 self._loading[warm_up] = self._loader.submit(_load, warm_up, *alongside)
-        return [code.tracking] * lidar + [warm_up_others] * others
+        return needed
 
     def has_loaded(self, *warm_ups: WarmUp) -> bool:
         """Whether none of these is still to come. Raises whatever stopped one from loading."""
@@ -52,8 +52,7 @@ class Background(ThreadPoolExecutor):
         return self.has_loaded(*self._loading)
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        searches = [code.search for code in LIDAR_CODE.values()]
-        needed = [job for warm_up, job in self._loading.items() if warm_up not in searches]
+        needed = [job for warm_up, job in self._loading.items() if warm_up is not warm_up_search]
 
         def run() -> Any:
             wait(needed)

@@ -3,7 +3,9 @@
 import math
 import subprocess
 import sys
+import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -29,6 +31,7 @@ from ckis_ros.pipeline.startup.initial_pose import pose_from_message
 from ckis_ros.pipeline.tf.own_odometry import OwnOdometry
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.spatial import drivers
+from ckis_ros.simulation.spatial.imu import Imu
 from ckis_ros.simulation.spatial.lidar import NonRepeating
 
 
@@ -209,6 +212,20 @@ def test_two_lidars_work_together_and_a_grid_changes_nothing():
     assert (pipeline.events, pipeline.dropped) == ([], {"too_old": 1})  # One precedes the given pose.
 
 
+@pytest.mark.parametrize("use_odometry", [True, False])
+def test_a_recording_may_start_over(use_odometry):
+    simulation = on_a_slope(imu=Imu())
+    pipeline = started(simulation, {"imu_topic": "imu", "use_odometry": use_odometry})
+    results = feed(pipeline, [*simulation.records()] * 2)
+    again = [r for r in results if r.epoch == 1]
+    assert len(again) >= 28
+    assert again[-1].status is Status.TRACKING
+    assert (worst(simulation, results) < (0.1, 1)).all()
+    assert not pipeline.drops_of("imu")
+    assert not pipeline.miscalibrations
+    assert pipeline.calibration["imu"]["acceleration_in_g"] == 0
+
+
 def test_a_frozen_lidar_is_named():
     simulation = on_a_slope(4)
     records = list(simulation.records())
@@ -296,6 +313,27 @@ def test_the_cloud_is_freed_once_it_is_prepared_and_has_one_key(monkeypatch):
     cloud = read_cloud(map_file())
     others = cloud._replace(points=cloud.points[:-1]), cloud._replace(origin=cloud.origin + 1)
     assert len({maps.cloud_key(one) for one in (cloud, read_cloud(map_file()), *others)}) == 3
+
+
+@pytest.mark.parametrize("use_odometry", [True, False])
+@pytest.mark.parametrize("axes", [3, 6])
+def test_a_given_pose_follows_the_robot_while_the_map_is_prepared(use_odometry, axes):
+    simulation, may_start = on_a_slope(4), threading.Event()
+    records = list(simulation.records())
+    with ThreadPoolExecutor(1) as background:
+        background.submit(may_start.wait, 60)
+        values = {"map_file": map_file(), "use_odometry": use_odometry, "auto_relocalize": False}
+        pipeline = Pipeline(Parameters(values), seed=0, background=background)
+        pipeline.set_pose(true_pose(simulation)[:axes])
+        before = feed(pipeline, [r for r in records if r.time < 2.5], flush=False)
+        missing = pipeline.missing()
+        may_start.set()
+        background.submit(int).result()
+        results = feed(pipeline, [r for r in records if r.time >= 2.5])
+    assert missing == ["the map to be prepared"]
+    assert {r.status for r in before} == {Status.WAITING}
+    assert sum(r.status is Status.TRACKING for r in results) >= len(results) - 2
+    assert (worst(simulation, results) < (0.1, 1)).all()
 
 
 def test_a_saved_posterior_serves_again_but_never_in_the_other_space(tmp_path):

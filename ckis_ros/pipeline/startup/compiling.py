@@ -1,12 +1,10 @@
 """The steps that fill the compile cache."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from ckis_ros.core.step import compress_weighted
-from ckis_ros.geometry.space import PLANE, SPACE
 from ckis_ros.localization.warm_up import warm_up_others, warm_up_search, warm_up_tracking
 from ckis_ros.pipeline.inputs.registry import KINDS
 from ckis_ros.pipeline.parameters.values import Parameters
@@ -21,33 +19,19 @@ def _warm_up_adapters(map_file: str = "") -> None:
     KINDS["cloud"]("cloud0", Parameters(map_file=map_file)).warm_up()
 
 
-def warm_up_tracking_3d() -> None:
-    """All that a lidar needs to track in a point-cloud map. Planar users import none of it."""
+def warm_up_3d() -> None:
+    """All that a lidar needs in a point-cloud map. Planar users import none of it.
+
+    The search can't come later, as it does in the plane: it also finds the floor of a planar given pose.
+    """
     from ckis_ros.files.clouds import lzf
     from ckis_ros.localization.sensors.lidar3d import warm_up
 
     lzf.warm_up()
     warm_up.warm_up_tracking()
+    warm_up.warm_up_search()
     _warm_up_adapters("any.pcd")
 
-
-def warm_up_search_3d() -> None:
-    from ckis_ros.localization.sensors.lidar3d import warm_up
-
-    warm_up.warm_up_search()
-
-
-class LidarCode(NamedTuple):
-    """The warm-ups for a lidar in one space."""
-
-    tracking: Callable[[], None]
-    search: Callable[[], None]
-
-
-LIDAR_CODE = {
-    PLANE: LidarCode(warm_up_tracking, warm_up_search),
-    SPACE: LidarCode(warm_up_tracking_3d, warm_up_search_3d),
-}
 
 #: What `ckis compile` runs, by what each step is for.
 STEPS: dict[str, Callable[[], None]] = {
@@ -58,7 +42,4 @@ STEPS: dict[str, Callable[[], None]] = {
 }
 
 #: What a point-cloud map needs besides.
-STEPS_3D: dict[str, Callable[[], None]] = {
-    "tracking in a point cloud": warm_up_tracking_3d,
-    "the search of a point cloud": warm_up_search_3d,
-}
+STEPS_3D: dict[str, Callable[[], None]] = {"tracking and searching in a point cloud": warm_up_3d}

@@ -169,8 +169,11 @@ def _prepare_cloud(cloud: Cloud, current_key: str) -> "tuple[str, CloudModel | N
     from ckis_ros.localization.sensors.lidar3d.model import CloudModel
 
     try:
-        key = cloud_key(cloud)
-        return key, None if key == current_key else CloudModel(cloud)
+        if (key := cloud_key(cloud)) == current_key:
+            return key, None
+        model = CloudModel(cloud)
+        model.has_room(())  # That finds its floors, which the first update would otherwise have to.
+        return key, model
     except MemoryError:
         raise InputError(
             f"there is not enough memory for a map of {len(cloud.points):,} points; thin or crop it"

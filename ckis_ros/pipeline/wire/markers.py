@@ -69,7 +69,7 @@ def marker_array(
         x, y, z = position(posterior.pose)
         # They are raised clear of the map that RViz draws at z = 0, or of the floor.
         darts = _darts(posterior) - (x, y, z - 0.02)
-        rings = np.concatenate([_rings(mode) for mode in posterior.modes]) - (x, y, z - 0.04)
+        rings = _rings(posterior.modes) - (x, y, z - 0.04)
         if len(posterior.modes) > 1:
             label += f"\n{len(posterior.modes)} hypotheses"
     markers = [
@@ -99,13 +99,14 @@ def _darts(posterior: Posterior) -> Floats:
     return np.column_stack([corners.reshape(-1, 1).view(np.float64), up.ravel()])
 
 
-def _rings(mode: Mode) -> Floats:
-    """The ends (2n, 3) of the segments of an ellipse, or of the three round an ellipsoid's axes."""
-    axes = [0, 1] if len(mode.pose) == PLANE.dof else [0, 1, Z]
-    variances, directions = np.linalg.eigh(mode.covariance[axes][:, axes])
-    radii = np.zeros((len(axes), 3))
-    radii[:, : len(axes)] = (RADIUS_95[len(axes)] * np.sqrt(np.maximum(variances, 0.0)) * directions).T
-    return _CIRCLES[len(axes)] @ radii + position(mode.pose)
+def _rings(modes: Sequence[Mode]) -> Floats:
+    """The ends (2n, 3) of the segments of each mode's ellipse, or of the three round its ellipsoid's axes."""
+    axes = [0, 1] if len(modes[0].pose) == PLANE.dof else [0, 1, Z]
+    variances, directions = np.linalg.eigh(np.array([mode.covariance for mode in modes])[:, axes][:, :, axes])
+    lengths = RADIUS_95[len(axes)] * np.sqrt(np.maximum(variances, 0.0))
+    radii = np.zeros((len(modes), len(axes), 3))
+    radii[..., : len(axes)] = lengths[..., None] * directions.transpose(0, 2, 1)
+    return (_CIRCLES[len(axes)] @ radii + np.array([[position(mode.pose)] for mode in modes])).reshape(-1, 3)
 
 
 def _landmark_markers(landmarks: Mapping[str, Position]) -> list[_Marker]:
