@@ -13,6 +13,7 @@ import pytest
 from pipeline import driving
 from pipeline.driving import feed
 from pipeline.in_space import LIDAR, error, make, map_file, on_a_slope, true_pose
+from project.sources import ROOT
 from scipy.spatial.transform import Rotation
 
 from ckis_ros.errors import InputError
@@ -65,6 +66,12 @@ def test_a_cloud_map_takes_clouds_and_no_scans(values, inputs, warning):
     assert parameters.space is SPACE
     assert {source.name: source.topic for source in list_inputs(parameters)} == inputs
     assert [text[: len(warning)] for text in parameters.warnings()] == [warning] * bool(warning)
+
+
+def test_the_shipped_params_file_suits_a_cloud_map():
+    parameters = Parameters.load(ROOT / "config" / "cloud.yaml", ["map_file:=site.pcd"])
+    assert [source.topic for source in list_inputs(parameters)] == ["points"]
+    assert not (parameters.warnings() or parameters.use_odometry)
 
 
 def test_what_cannot_work_is_named():
