@@ -71,7 +71,8 @@ def test_a_cloud_map_takes_clouds_and_no_scans(values, inputs, warning):
 def test_the_shipped_params_file_suits_a_cloud_map():
     parameters = Parameters.load(ROOT / "config" / "cloud.yaml", ["map_file:=site.pcd"])
     assert [source.topic for source in list_inputs(parameters)] == ["points"]
-    assert not (parameters.warnings() or parameters.use_odometry)
+    assert not parameters.warnings()
+    assert not parameters.use_odometry
 
 
 def test_what_cannot_work_is_named():
