@@ -13,7 +13,7 @@ from ckis_ros.numerics.matrices import assign, identity
 _SAME_METRES, _SAME_TURN = 0.3, 1 + 2 * math.cos(0.12)  # The second is the trace of a rotation.
 _SPREAD = 1.1127756842787053 ** -np.arange(1.0, 7.0)
 _FEWEST_CELLS = 3.2  # A level is of use to a scan whose mean range spans so many of its cells.
-_MOST_SLIDES = 8  # Cells, each way.
+_MOST_SLIDES = 8, 2, 2  # Cells, each way.
 
 
 def coarsest_level(levels: Levels, points: Singles) -> int:
@@ -23,17 +23,29 @@ def coarsest_level(levels: Levels, points: Singles) -> int:
 def slide(
     levels: Levels, points: Singles, pose: Floats, information: Floats, covariance: Floats
 ) -> Floats | None:
-    """A better peak along the direction in which a match has least `information`, within 2.5σ; or None.
+    """A better peak along an axis of a match's `information`, within 2.5σ of `covariance`; or None.
 
-    Rows of trees or shelves fit nearly as well anywhere along them, and so do walls at any height.
+    Rows of trees or shelves fit nearly as well anywhere along the weakest axis. Along the others, a match may
+    have settled on the far face of a wall or a floor, which the coarse levels don't tell from the near one.
     """
-    weakest, cell = np.linalg.eigh(information[:3, :3])[1][:, 0], levels[0].cell
-    steps = min(int(2.5 * math.sqrt(weakest @ covariance[:3, :3] @ weakest) / cell), _MOST_SLIDES)
-    if not steps:
+    cell, offsets = levels[0].cell, [np.zeros(6)]
+    for axis, most in zip(np.linalg.eigh(information[:3, :3])[1].T, _MOST_SLIDES, strict=True):
+        steps = min(int(2.5 * math.sqrt(axis @ covariance[:3, :3] @ axis) / cell), most)
+        offsets += [np.append(step * cell * axis, np.zeros(3)) for step in range(-steps, steps + 1) if step]
+    if len(offsets) == 1:
         return None
-    offsets = np.outer(np.arange(-steps, steps + 1) * cell, np.concatenate([weakest, np.zeros(3)]))
-    best = best_peaks(levels, points, corrected(pose, offsets), 0, 1)[0]
+    best = best_peaks(levels, points, corrected(pose, np.array(offsets)), 0, 1)[0]
     return best if np.abs(best - pose).max() > cell / 2 else None
+
+
+def with_slides(levels: Levels, points: Singles, peaks: Floats, covariance: Floats) -> Floats:
+    """The peaks (m, 4, 4), and any better ones that they slide to."""
+    few, found = np.ascontiguousarray(points[:, :FEW_POINTS]), list(peaks)
+    for peak in peaks:
+        information = match(levels, few, peak, np.eye(6), np.zeros(6), 0, 0).information
+        if (slid := slide(levels, few, peak, information, covariance)) is not None:
+            found.append(slid)
+    return np.reshape(found, (-1, 4, 4))
 
 
 @compiled

@@ -34,8 +34,10 @@ FINEST_CELL = 0.1  #: Metres. Smaller ones would fit planes to a lidar's noise.
 _POINTS_A_CELL = 2.5
 _SAMPLE, _COLUMN = 200_000, 4.0  # The cell is chosen on about so many points, in whole columns this wide.
 _FEWEST_NEIGHBOURS = 5
+_CLOSE = 1.5  # Cells.
 _ROUGHEST = 0.15  # A surfel's weight is a half where its thickness is this share of its width.
 _LEAST_WEIGHT = 0.2
+FLAT = 0.6  #: The weight from which a surfel is a wall or a floor, and not foliage.
 
 
 class Surfels(NamedTuple):
@@ -135,7 +137,7 @@ def _gather(level: Surfels, keys: Array, bits: Array, points: Singles) -> None:
 @compiled
 def _fit_planes(level: Surfels, keys: Array, coarser: Surfels) -> None:
     """Give each surfel its plane, and each empty cell its nearest surfel."""
-    around, near = np.empty((6, 6, 6), np.int32), np.empty((27, 3))
+    around, near, spare = np.empty((6, 6, 6), np.int32), np.empty((27, 3)), np.empty((27, 3))
     scatter, axes, surfels = np.empty((3, 3)), np.empty((3, 3)), level.surfels
     gaps, nearest = np.empty((4, 4, 4)), np.empty((4, 4, 4), np.int32)
     for brick in range(1, len(keys)):
@@ -172,12 +174,60 @@ def _fit_planes(level: Surfels, keys: Array, coarser: Surfels) -> None:
                     for axis in range(3):
                         near[count, axis] = surfels[t, axis] - surfels[s, axis]
                     count += 1
-            if count >= _FEWEST_NEIGHBOURS or coarser.cell == level.cell:
-                _fit_plane(near, count, scatter, axes, surfels, s)
-            else:  # The map is sparse here.
+            _fit_plane(near, count, scatter, axes, surfels, s)
+            if surfels[s, WEIGHT] < FLAT and coarser.cell > level.cell:
                 t = abs(entry_at(coarser, surfels[s, 0], surfels[s, 1], surfels[s, 2]))
-                for column in range(NORMAL, POINTS):
-                    surfels[s, column] = coarser.surfels[t, column]
+                if count < _FEWEST_NEIGHBOURS:  # The map is sparse here.
+                    for column in range(NORMAL, POINTS):
+                        surfels[s, column] = coarser.surfels[t, column]
+                else:
+                    _fit_own_face(
+                        near, count, level.cell, spare, scatter, axes, surfels, s, coarser.surfels[t]
+                    )
+
+
+@in_place
+def _fit_own_face(
+    near: Floats,
+    count: int,
+    cell: float,
+    spare: Floats,
+    scatter: Floats,
+    axes: Floats,
+    surfels: Singles,
+    s: int,
+    coarse: Singles,
+) -> None:
+    """A thin wall or floor has two faces. Refit a surfel to its own, if its neighbours fall clearly on or off
+    it. The nearest neighbours suggest that face, and so does the coarser level."""
+    close = 0
+    for p in range(count):
+        if near[p, 0] ** 2 + near[p, 1] ** 2 + near[p, 2] ** 2 < (_CLOSE * cell) ** 2:
+            spare[close, 0], spare[close, 1], spare[close, 2] = near[p, 0], near[p, 1], near[p, 2]
+            close += 1
+    _fit_plane(spare, close, scatter, axes, surfels, 0)
+    kept = _on_face(near, count, surfels[0], cell, spare)
+    if kept <= _FEWEST_NEIGHBOURS:
+        kept = _on_face(near, count, coarse, cell, spare)
+    if kept > _FEWEST_NEIGHBOURS:
+        _fit_plane(spare, kept, scatter, axes, surfels, s)
+    for column in range(NORMAL, POINTS):
+        surfels[0, column] = 0.0
+
+
+@in_place
+def _on_face(near: Floats, count: int, face: Singles, cell: float, on: Floats) -> int:
+    """Fill `on` with the neighbours on a plane with that surfel's normal, and count them; 0 if any is
+    unclear."""
+    kept = 0
+    for p in range(count):
+        off = abs(near[p, 0] * face[NORMAL] + near[p, 1] * face[NORMAL + 1] + near[p, 2] * face[NORMAL + 2])
+        if off < 0.25 * cell:
+            on[kept, 0], on[kept, 1], on[kept, 2] = near[p, 0], near[p, 1], near[p, 2]
+            kept += 1
+        elif off < 0.45 * cell:
+            return 0
+    return kept
 
 
 @in_place

@@ -17,6 +17,7 @@ from ckis_ros.numerics.rotations import gap_between
 UNTEMPERED = 6.0
 
 _MOST_SEEDS = 96
+_UNLIKELY = 12.0  # A squared Mahalanobis distance from the foresight.
 #: In units of the score: by how much another peak must win, what each squared σ from the foresight costs it,
 #: and how far short of enough the nearby peaks must fall for all to be tried.
 _BETTER, _SURPRISE, _EXPLORED = 0.02, 0.004, 0.05
@@ -71,17 +72,30 @@ def best_within(reference: Reference, sweep: Sweep, wide: Foresight, found: Foun
 
     def merit(one: Found) -> float:
         gap = gap_between(centre, one.likelihood.pose)
-        return float(one.fit.score - _SURPRISE * gap @ precision @ gap - _BETTER * (one is not found))
+        surprise = gap @ precision @ gap
+        if surprise > _UNLIKELY and one.fit.score < enough - _EXPLORED < 1:
+            return 0.0  # Only a good match shows that the base did what nothing foretold.
+        return float(one.fit.score - _SURPRISE * surprise - _BETTER * (one is not found))
 
-    best = max(found, follow(reference, sweep, wide, 1), key=merit)
-    if best.fit.score < enough and coarsest > 1:
-        best = max(best, follow(reference, sweep, wide, coarsest), key=merit)
-    if best.fit.score < enough:
-        pose, information = best.likelihood.pose, best.likelihood.information
-        if (slid := slide(levels, points, pose, information, covariance)) is not None:
-            best = max(best, follow(reference, sweep, wide, 0, slid), key=merit)
-    if best.fit.score < enough - _EXPLORED:
+    def slid(one: Found) -> Found:
+        """A climb drifts along a plateau, so the slide starts level with the foresight."""
+        pose, information = one.likelihood.pose.copy(), one.likelihood.information
+        weakest = np.linalg.eigh(information[:3, :3])[1][:, 0]
+        pose[:3, 3] += weakest * (weakest @ (centre[:3, 3] - pose[:3, 3]))
+        start = slide(levels, points, pose, information, covariance)
+        return follow(reference, sweep, wide, 0, pose if start is None else start)
+
+    peaks = [found, follow(reference, sweep, wide, 1)]
+    if max(peaks, key=merit).fit.score < enough and coarsest > 1:
+        peaks.append(follow(reference, sweep, wide, coarsest))
+    if max(peaks, key=merit).fit.score < enough:
+        peaks.append(slid(max(peaks, key=lambda one: one.fit.score)))
+    if max(peaks, key=merit).fit.score < enough - _EXPLORED:
         seeds = seeds_over(centre, covariance, levels[coarsest].cell, reach_of(points), _MOST_SEEDS)
-        peaks = best_peaks(levels, points, seeds, coarsest, 2)
-        best = max(best, *[follow(reference, sweep, wide, 0, peak) for peak in peaks], key=merit)
-    return best
+        explored = [
+            follow(reference, sweep, wide, 0, one) for one in best_peaks(levels, points, seeds, coarsest, 2)
+        ]
+        peaks += explored
+        if max(peaks, key=merit).fit.score < enough:
+            peaks.append(slid(max(explored, key=lambda one: one.fit.score)))
+    return max(peaks, key=merit)

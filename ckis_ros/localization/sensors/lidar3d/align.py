@@ -14,7 +14,6 @@ from ckis_ros.localization.maps.matching import (
     WIDTH,
     Fit,
     match,
-    reach_of,
 )
 from ckis_ros.localization.maps.surfels import SurfelMap
 from ckis_ros.localization.sensors.lidar3d.evidence import Evidence, weigh_scan
@@ -58,13 +57,11 @@ def climb(
     for a in range(3):
         centred[a, 3] -= surfels.origin[a]
     fixed = sandwich(se3.to_fixed_axes(mean), covariance)
-    precision, spread = inverse(fixed), 0.0
+    precision = inverse(fixed)
     for a in range(6):
-        spread += fixed[a, a] * (reach_of(points) ** 2 if a > 2 else 1.0)
         for b in range(6):
             precision[a, b] /= max(novelty, 1e-6)
-    first = 1 if spread > surfels.levels[0].cell ** 2 else 0
-    found = match(surfels.levels, points, centred, precision, correction, first, 0)
+    found = match(surfels.levels, points, centred, precision, correction, 0, 0)
     evidence = weigh_scan(surfels.levels, points, origin, found.pose, found.fit)
 
     for a in range(3):

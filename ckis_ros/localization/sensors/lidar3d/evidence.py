@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ckis_ros.localization.maps.matching import FEW_UPRIGHT, Fit
-from ckis_ros.localization.maps.surfels import LEVELS, NORMAL, WEIGHT, Levels, Surfels, entry_at
+from ckis_ros.localization.maps.surfels import FLAT, LEVELS, NORMAL, WEIGHT, Levels, Surfels, entry_at
 from ckis_ros.numerics.arrays import Floats, Singles
 from ckis_ros.numerics.jit import compiled, in_place, portable
 from ckis_ros.numerics.rotations import rotated
@@ -21,7 +21,6 @@ _AS_MAPPED, _CHANGED = (55.0, 0.58), (14.0, 0.3)
 _PIERCING = 12.0  # Nats against a changed place, if every beam passes through a wall.
 _PLAIN = 0.75  # With this score a place is as mapped, and beams needn't be traced.
 _SAMPLE, _BEAMS = 256, 48
-_SOLID = 0.7  # The weight from which a surfel is a wall, and not foliage.
 
 
 class Evidence(NamedTuple):
@@ -69,7 +68,7 @@ def _pierces(level: Surfels, start: Floats, end: Floats) -> bool:
     for step in range(2, min(steps - 2, 400)):
         share = step / steps
         s = entry_at(level, start[0] + share * dx, start[1] + share * dy, start[2] + share * dz)
-        if s > 0 and level.surfels[s, WEIGHT] > _SOLID:
+        if s > 0 and level.surfels[s, WEIGHT] > FLAT:
             before = after = 0.0
             for a in range(3):
                 before += level.surfels[s, NORMAL + a] * (start[a] - level.surfels[s, a])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckis_ros.localization.maps.surfels import LEVEL_SURFACE, NORMAL, WEIGHT, Levels, Surfels, entry_at
+from ckis_ros.localization.maps.surfels import FLAT, LEVEL_SURFACE, NORMAL, WEIGHT, Levels, Surfels, entry_at
 from ckis_ros.numerics.arrays import Array, Floats, Singles
 from ckis_ros.numerics.jit import compiled
 from ckis_ros.numerics.matrices import dot
@@ -13,7 +13,6 @@ from ckis_ros.numerics.matrices import dot
 _TRIALS, _POINTS = 1500, 400
 _STEEPEST = math.cos(0.6)  # Of the ground's normal against what is taken to be up.
 _LEAST_SUPPORT = 0.03  # The share of the points that lies on the ground.
-_FLAT = 0.6  # The weight from which a surfel is no stray.
 _FLOOR_WEIGHT = 1.0  # Of the level surfels in a cell that is a floor.
 
 
@@ -105,7 +104,7 @@ def _sum_floors(fine: Surfels, coarse: Surfels) -> Floats:
     for s in range(1, len(surfels)):
         if abs(surfels[s, NORMAL + 2]) > LEVEL_SURFACE:
             t = cells[s] = abs(entry_at(coarse, surfels[s, 0], surfels[s, 1], surfels[s, 2]))
-            tops[t] = max(tops[t], surfels[s, 2] if surfels[s, WEIGHT] > _FLAT else -np.inf)
+            tops[t] = max(tops[t], surfels[s, 2] if surfels[s, WEIGHT] > FLAT else -np.inf)
     for s in range(1, len(surfels)):
         t, weight = cells[s], surfels[s, WEIGHT] ** 2
         if t and surfels[s, 2] > tops[t] - 0.4 * coarse.cell:  # Not the ceiling under a floor.

@@ -15,7 +15,7 @@ from ckis_ros.localization.filter.proposal import Guides
 from ckis_ros.localization.filter.update import Proposal
 from ckis_ros.localization.maps.cloud import Cloud
 from ckis_ros.localization.maps.matching import reach_of
-from ckis_ros.localization.maps.peaks import best_peaks, coarsest_level, seeds_over
+from ckis_ros.localization.maps.peaks import best_peaks, coarsest_level, seeds_over, with_slides
 from ckis_ros.localization.maps.surfels import SurfelMap, build_levels, choose_cell
 from ckis_ros.localization.motion.base import GUESSED, USUAL
 from ckis_ros.localization.motion.spatial.odometer import Odometer
@@ -37,7 +37,7 @@ _MOST_SEEDS, _EXPLORED_ROWS = 96, 2
 _CROWD, _CROWD_POINTS = 6, 700  # With more hypotheses than the first, each is matched by so many points.
 _SEARCH_SHARPNESS, _SEARCH_PENALTY = 1.6, 2.0
 #: Identical places fall on the cells differently, and what has moved favours some wrong place by chance.
-_INDIFFERENCE, _CHANGED_SLACK, _GOOD_RATIO = 1.0, 3.0, 12.0
+_INDIFFERENCE, _CHANGED_SLACK, _GOOD_RATIO = 1.5, 3.0, 12.0
 _SLACK = np.diag([0.1, 0.1, 0.02, 0.1, 0.02, 0.02]) ** 2  # Of a place that a search has found.
 
 #: What is learned, as scales on these: how far points scatter about the map, in cells, and their misfit.
@@ -172,9 +172,11 @@ class CloudOnMap(Measurement):
         """The best poses anywhere within a prior that is too wide for one climb."""
         levels, fixed = self._surfels.levels, se3.to_fixed_axes(mean)
         centre, reach = self._surfels.local(se3.matrix(mean)), reach_of(self._points)
-        first = coarsest_level(levels, self._points)
-        seeds = seeds_over(centre, fixed @ covariance @ fixed.T, levels[first].cell, reach, _MOST_SEEDS)
-        peaks = best_peaks(levels, self._points, seeds, first, _MAX_PEAKS)
+        first, spread = coarsest_level(levels, self._points), fixed @ covariance @ fixed.T
+        seeds = seeds_over(centre, spread, levels[first].cell, reach, _MOST_SEEDS)
+        peaks = with_slides(
+            levels, self._points, best_peaks(levels, self._points, seeds, first, _MAX_PEAKS), spread
+        )
         return [np.array(self._surfels.coordinates(peak)) for peak in peaks]
 
     def _on_floors(self, prior: Prior) -> Prior:

@@ -12,8 +12,8 @@ import numpy as np
 from numpy import float32
 
 from ckis_ros.geometry.se2 import wrap
-from ckis_ros.localization.maps.matching import FEW_POINTS, match, reach_of
-from ckis_ros.localization.maps.peaks import best_peaks, slide
+from ckis_ros.localization.maps.matching import reach_of
+from ckis_ros.localization.maps.peaks import best_peaks, with_slides
 from ckis_ros.localization.maps.surfels import (
     LEVEL_SURFACE,
     NORMAL,
@@ -108,13 +108,7 @@ def stand_and_turn(
     best = best[np.argsort(255 - scores[best], kind="stable")[:_MOST_STARTS]]
     best = best[(scores[best] >= _NEARLY_BEST * scores.max()) | (np.arange(len(best)) < _FEWEST_STARTS)]
     poses = _poses(floors[best // len(turns)], turns[best % len(turns)]) @ levelled
-    peaks = best_peaks(levels, points, poses, level, most)
-    few = np.ascontiguousarray(points[:, :FEW_POINTS])
-    for peak in peaks:
-        information = match(levels, few, peak, np.eye(6), np.zeros(6), 0, 0).information
-        if (slid := slide(levels, few, peak, information, np.eye(6))) is not None:
-            peaks = np.concatenate([peaks, slid[None]])
-    return peaks
+    return with_slides(levels, points, best_peaks(levels, points, poses, level, most), np.eye(6))
 
 
 @compiled
