@@ -91,6 +91,19 @@ def inverse(covariance: Floats) -> Floats:
 
 
 @subroutine
+def solve(symmetric: Floats, vector: Floats) -> Floats:
+    """inverse(symmetric) @ vector"""
+    lower, result = cholesky(symmetric), np.empty(len(vector))
+    for i in range(len(vector)):
+        result[i] = (vector[i] - dot(lower[i, :i], result[:i])) / lower[i, i]
+    for i in range(len(vector) - 1, -1, -1):
+        result[i] /= lower[i, i]
+        for k in range(i):
+            result[k] -= lower[i, k] * result[i]
+    return result
+
+
+@subroutine
 def invert_3x3(matrix: Floats, inverse: Floats) -> float:
     """Fill in the inverse of a symmetric 3 × 3 matrix, and return its determinant."""
     xx, xy, xt = matrix[0, 0], matrix[0, 1], matrix[0, 2]

@@ -15,7 +15,7 @@ from numpy import float32
 from ckis_ros.localization.maps.surfels import LEVEL_SURFACE, NORMAL, WEIGHT, Levels, Surfels, entry_at
 from ckis_ros.numerics.arrays import Array, Floats, Singles
 from ckis_ros.numerics.jit import compiled, in_place, subroutine
-from ckis_ros.numerics.matrices import apply, assign, identity, inverse, plus, sandwich
+from ckis_ros.numerics.matrices import apply, assign, identity, plus, sandwich, solve
 from ckis_ros.numerics.rotations import diagonalise, turn
 
 WIDTH = 0.4  #: σ, in cells.
@@ -27,7 +27,8 @@ DISTANCE, PAIR_WEIGHT, ROWS = 12, 13, 14
 
 FEW_POINTS = 256  #: So many are enough until the last steps.
 _SETTLED = 0.04  # Of σ. A step that moves the points by less ends a level.
-_STEPS, _LONGEST_STRIDE = 8, 4.0
+_REPAIR = 0.25  # Cells that the points may move before they are paired afresh.
+_STEPS, _LONGEST_STRIDE = 10, 4.0
 _NORMAL_VARIANCE = 0.001  # Radians², of a normal's direction.
 
 
@@ -55,54 +56,75 @@ class Match(NamedTuple):
 
 @compiled
 def match(
-    levels: Levels, points: Singles, mean: Floats, precision: Floats, start: Floats, first: int, last: int
+    levels: Levels,
+    points: Singles,
+    mean: Floats,
+    precision: Floats,
+    start: Floats,
+    first: int,
+    last: int,
+    hopeless: float,
 ) -> Match:
     """The peak of prior × likelihood, by Gauss-Newton on the levels from `first` down to `last`.
 
     `points` (4, n) are x, y, z and seconds, in an order that makes any first few an even sample. The prior is
-    centred on the pose `mean` (4, 4), with that `precision` (k, k) of the correction. `start` is (k,).
+    centred on the pose `mean` (4, 4), with that `precision` (k, k) of the correction. `start` is (k,). If the
+    first few points score below `hopeless`, the rest are scored but not matched.
     """
-    size, total = len(precision), points.shape[1]
-    correction, pose = np.empty(size), np.empty((4, 4))
+    size, total, timed = len(precision), points.shape[1], False
+    for i in range(min(total, 8) if size > 6 else 0):
+        timed |= points[3, i] != 0
+    correction, pose, rows = np.empty(size), np.empty((4, 4)), 12 if timed else 6
     for a in range(size):
         correction[a] = start[a]
     pairs, found = np.empty((ROWS, total), np.float32), np.empty(total, np.int32)
-    weighted, gram = np.empty(total, np.float32), np.empty((size + 1, size + 1))
-    gradient, information, reach = np.empty(size), np.empty((size, size)), reach_of(points)
+    weighted, gram = np.empty(total, np.float32), np.zeros((rows + 1, rows + 1))
+    gradient, information, reach = np.zeros(size), np.zeros((size, size)), reach_of(points)
     # Every level has the finest's worth, or the prior would keep the coarse ones from drawing the pose in.
-    held, gain = identity(size), 2 * min(INDEPENDENT_POINTS, total) / (WIDTH * levels[0].cell) ** 2
+    held, gain = identity(rows + 1), 2 * min(INDEPENDENT_POINTS, total) / (WIDTH * levels[0].cell) ** 2
     for stage in range(first, last - 2, -1):  # The last level comes twice: with few points, and with all.
         level, final = levels[max(stage, last)], stage < last
-        count = total if final else min(total, FEW_POINTS)
+        count, width = total if final else min(total, FEW_POINTS), WIDTH * level.cell
         if count == total and stage == last:
             continue
-        stride, before = 1.3, np.zeros(size)
-        for steps_left in range(_STEPS, -1, -1):
-            correct(mean, correction, pose)
-            _pair(level, points, count, pose, correction, found, pairs)
-            _sum(pairs, count, WIDTH * level.cell, gain / count, weighted, gram)
-            if stage <= 0:  # Until then it does no harm to slide.
+        stride, before, unpaired, steps = 1.3, np.zeros(size), np.inf, _STEPS
+        if final and total > FEW_POINTS and _fit(pairs, FEW_POINTS, width).score < hopeless:
+            steps = 0
+        for steps_left in range(steps, -1, -1):
+            if unpaired > _REPAIR * level.cell:
+                correct(mean, correction, pose)
+                _pair(level, points, count, pose, correction[:rows], found, pairs)
+            _sum(pairs, count, width, gain / count, weighted, gram)
+            if stage <= 0 and unpaired > _REPAIR * level.cell:  # Until then it does no harm to slide.
                 held = _held_directions(gram, reach)
-                assign(gram, sandwich(held, gram))
-            assign(information, gram)
-            pull = apply(precision, correction)
+            unpaired = 0.0 if unpaired > _REPAIR * level.cell else unpaired
+            kept, pull = sandwich(held, gram), apply(precision, correction)
+            assign(information[:rows, :rows], kept)
             for a in range(size):
-                gradient[a] = -gram[a, size]
+                gradient[a] = -kept[a, rows] if a < rows else 0.0
                 pull[a] = gradient[a] - pull[a]
-            step = apply(inverse(plus(information, 1.0, precision)), pull)
+            step = solve(plus(information, 1.0, precision), pull)
             # Reweighted steps fall short, most along weak directions. Barzilai and Borwein (1988) mend that.
             overlap = _product(step, before, reach) / (_product(before, before, reach) + 1e-30)
             stride, before = min(max(stride / max(1 - overlap, 0.1), 1.0), _LONGEST_STRIDE), step
             moved = math.sqrt(_product(step, step, reach))
             stride = min(stride, max(level.cell / (moved + 1e-30), 1.0))
-            settled = stride * moved < (1 if final else 2) * _SETTLED * WIDTH * level.cell
-            if final and (settled or steps_left == 0):
+            settled = stride * moved < (1 if final else 2) * _SETTLED * width
+            if final and ((settled and unpaired < 3 * _SETTLED * width) or steps_left == 0):
                 break
             for a in range(size):
                 correction[a] += stride * step[a]
-            if settled:
+            if settled and not final:
                 break
-    return Match(pose, correction, gradient, information, _fit(pairs, WIDTH * levels[last].cell), pairs, held)
+            unpaired += np.inf if settled else stride * moved  # Old pairs hold it back.
+            for a in range(rows if unpaired <= _REPAIR * level.cell else 0):
+                change = float32(stride * step[a])
+                for i in range(count):
+                    pairs[DISTANCE, i] += change * pairs[a, i]
+    correct(mean, correction, pose)
+    return Match(
+        pose, correction, gradient, information, _fit(pairs, total, WIDTH * levels[last].cell), pairs, held
+    )
 
 
 @in_place
@@ -202,9 +224,9 @@ def _held_directions(gram: Floats, reach: float) -> Floats:
 
 
 @in_place
-def _fit(pairs: Singles, width: float) -> Fit:
+def _fit(pairs: Singles, used: int, width: float) -> Fit:
     sharpness, total, count, squares, weights = float32(1 / width**2), float32(0), float32(0), 0.0, 0.0
-    for i in range(pairs.shape[1]):
+    for i in range(used):
         square = pairs[DISTANCE, i] * pairs[DISTANCE, i]
         score = float32(pairs[PAIR_WEIGHT, i] > 0) / (float32(1) + sharpness * square)
         counts = float32(abs(pairs[2, i]) < LEVEL_SURFACE or score < 0.5)

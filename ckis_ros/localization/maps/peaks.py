@@ -42,7 +42,7 @@ def with_slides(levels: Levels, points: Singles, peaks: Floats, covariance: Floa
     """The peaks (m, 4, 4), and any better ones that they slide to."""
     few, found = np.ascontiguousarray(points[:, :FEW_POINTS]), list(peaks)
     for peak in peaks:
-        information = match(levels, few, peak, np.eye(6), np.zeros(6), 0, 0).information
+        information = match(levels, few, peak, np.eye(6), np.zeros(6), 0, 0, 0.0).information
         if (slid := slide(levels, few, peak, information, covariance)) is not None:
             found.append(slid)
     return np.reshape(found, (-1, 4, 4))
@@ -53,7 +53,7 @@ def polish(levels: Levels, points: Singles, poses: Floats, level: int) -> Floats
     """Move each of `poses` (m, 4, 4) to the nearest peak on one level, and return their scores (m,)."""
     scores, damping = np.empty(len(poses)), identity(6)
     for m in range(len(poses)):
-        found = match(levels, points, poses[m], damping, np.zeros(6), level, level)
+        found = match(levels, points, poses[m], damping, np.zeros(6), level, level, 0.0)
         assign(poses[m], found.pose)
         scores[m] = found.fit.score
     return scores

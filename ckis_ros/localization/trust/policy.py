@@ -32,6 +32,7 @@ class TrustPolicy(NamedTuple):
     unproven_restart: float = 6.0
     #: Odds of having been carried away, below which a scan is taken to continue the last.
     unbroken: float = _odds(0.002)
+    unlikely_motion: float = _odds(0.02)  #: That a match which took a wild motion is of the wrong place.
     #: However wholly a scene changes, it may be a door, a lift or lidar odometry's own failure.
     most_carried: float = _odds(0.6)
 

@@ -1,6 +1,7 @@
 """Finds where a sweep was taken, against the map or the scenery, starting from what the accounts foresee."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +18,11 @@ from ckis_ros.numerics.rotations import gap_between
 UNTEMPERED = 6.0
 
 _MOST_SEEDS = 96
-_UNLIKELY = 12.0  # A squared Mahalanobis distance from the foresight.
+_HOPELESS = 0.75  # Of the usual score.
+_UNLIKELY = 14.0  # A squared Mahalanobis distance from the foresight.
 #: In units of the score: by how much another peak must win, what each squared σ from the foresight costs it,
 #: and how far short of enough the nearby peaks must fall for all to be tried.
-_BETTER, _SURPRISE, _EXPLORED = 0.02, 0.004, 0.05
+_BETTER, _SURPRISE, _NEARLY = 0.02, 0.004, 0.05
 
 
 class Reference(NamedTuple):
@@ -46,7 +48,9 @@ def follow(
     if start is not None:
         correction[:6] = gap_between(mean, start)
     precision = precision_of(foresight, reference.frame) / UNTEMPERED
-    found = match(reference.levels, points, mean, precision, correction, first, 0)
+    found = match(
+        reference.levels, points, mean, precision, correction, first, 0, _HOPELESS * reference.usual
+    )
     twist = in_parent(found.pose, foresight.twist) + found.correction[6:]
     held = found.held[:6, :6]
     free = np.eye(6) - held.T if held.trace() < 5.5 else None
@@ -63,39 +67,81 @@ def spread(foresight: Foresight, points: Singles) -> float:
     return math.sqrt(sum(variances[:3]) + sum(variances[3:6]) * reach_of(points) ** 2)
 
 
-def best_within(reference: Reference, sweep: Sweep, wide: Foresight, found: Found, enough: float) -> Found:
-    """The best peak within a wide foresight, by ever dearer means, until one scores `enough`."""
-    points, levels = deskew(sweep.points, wide.knots, sweep.half, False), reference.levels
-    turn, centre = np.kron(np.eye(2), reference.frame[:3, :3]), reference.frame @ wide.pose
-    covariance = turn @ wide.covariance[:6, :6] @ turn.T
-    precision, coarsest = np.linalg.inv(covariance), coarsest_level(levels, points)
+class Exploration:
+    """Looks for a better peak than the nearest, anywhere within a wide foresight."""
 
-    def merit(one: Found) -> float:
-        gap = gap_between(centre, one.likelihood.pose)
-        surprise = gap @ precision @ gap
-        if surprise > _UNLIKELY and one.fit.score < enough - _EXPLORED < 1:
-            return 0.0  # Only a good match shows that the base did what nothing foretold.
-        return float(one.fit.score - _SURPRISE * surprise - _BETTER * (one is not found))
+    def __init__(self, reference: Reference, sweep: Sweep, wide: Foresight) -> None:
+        self._follow, self._levels = partial(follow, reference, sweep, wide), reference.levels
+        self._points = deskew(sweep.points, wide.knots, sweep.half, False)
+        self._centre, turn = reference.frame @ wide.pose, in_frame(reference.frame)
+        self._covariance = turn @ wide.covariance[:6, :6] @ turn.T
+        self._precision = np.linalg.inv(self._covariance)
 
-    def slid(one: Found) -> Found:
+    def surprise(self, found: Found) -> float:
+        """Its squared Mahalanobis distance from the foresight."""
+        gap = gap_between(self._centre, found.likelihood.pose)
+        return float(gap @ self._precision @ gap)
+
+    def is_doubtful(self, found: Found, enough: float) -> bool:
+        """Whether it may well be a place that only looks like the right one."""
+        return self.surprise(found) > (_UNLIKELY if found.fit.score > enough else _UNLIKELY / 2)
+
+    def best(self, nearest: Found, enough: float) -> Found:
+        """By ever dearer means, until a peak scores `enough`, or nearly that after the cheap ones."""
+        peaks, best, merit = (
+            [nearest],
+            nearest,
+            nearest.fit.score - _SURPRISE * self.surprise(nearest) + _BETTER,
+        )
+        for attempt, short in (
+            (self._from_afar, 0.0),
+            (self._slid, 0.0),
+            (self._turned, _NEARLY),
+            (self._slid, _NEARLY),
+            (self._anywhere, _NEARLY),
+            (self._slid, _NEARLY),
+        ):
+            if best.fit.score >= enough - short:
+                break
+            peaks.append(found := attempt(max(peaks, key=lambda one: one.fit.score)))
+            surprise = self.surprise(found)
+            # Only a good match shows that the base did what nothing foretold.
+            if found.fit.score - _SURPRISE * surprise > merit and (
+                surprise < _UNLIKELY or found.fit.score > enough
+            ):
+                best, merit = found, found.fit.score - _SURPRISE * surprise
+        return best
+
+    def _from_afar(self, best: Found) -> Found:
+        return self._follow(coarsest_level(self._levels, self._points))
+
+    def _slid(self, best: Found) -> Found:
         """A climb drifts along a plateau, so the slide starts level with the foresight."""
-        pose, information = one.likelihood.pose.copy(), one.likelihood.information
+        pose, information = best.likelihood.pose.copy(), best.likelihood.information
         weakest = np.linalg.eigh(information[:3, :3])[1][:, 0]
-        pose[:3, 3] += weakest * (weakest @ (centre[:3, 3] - pose[:3, 3]))
-        start = slide(levels, points, pose, information, covariance)
-        return follow(reference, sweep, wide, 0, pose if start is None else start)
+        pose[:3, 3] += weakest * (weakest @ (self._centre[:3, 3] - pose[:3, 3]))
+        start = slide(self._levels, self._points, pose, information, self._covariance)
+        if start is None and np.abs(pose - best.likelihood.pose).max() < self._levels[0].cell / 2:
+            return best
+        return self._follow(0, pose if start is None else start)
 
-    peaks = [found, follow(reference, sweep, wide, 1)]
-    if max(peaks, key=merit).fit.score < enough and coarsest > 1:
-        peaks.append(follow(reference, sweep, wide, coarsest))
-    if max(peaks, key=merit).fit.score < enough:
-        peaks.append(slid(max(peaks, key=lambda one: one.fit.score)))
-    if max(peaks, key=merit).fit.score < enough - _EXPLORED:
-        seeds = seeds_over(centre, covariance, levels[coarsest].cell, reach_of(points), _MOST_SEEDS)
-        explored = [
-            follow(reference, sweep, wide, 0, one) for one in best_peaks(levels, points, seeds, coarsest, 2)
-        ]
-        peaks += explored
-        if max(peaks, key=merit).fit.score < enough:
-            peaks.append(slid(max(explored, key=lambda one: one.fit.score)))
-    return max(peaks, key=merit)
+    def _turned(self, best: Found) -> Found:
+        """A base can change its spin far sooner than its speed."""
+        (*_, variance), axes = np.linalg.eigh(self._covariance[3:, 3:])
+        axis = np.append(np.zeros(3), axes[:, 2])
+        return self._best_seed(variance * np.outer(axis, axis), _MOST_SEEDS // 4)
+
+    def _anywhere(self, best: Found) -> Found:
+        return self._best_seed(self._covariance, _MOST_SEEDS)
+
+    def _best_seed(self, covariance: Floats, most: int) -> Found:
+        levels, points, first = self._levels, self._points, coarsest_level(self._levels, self._points)
+        seeds = seeds_over(self._centre, covariance, levels[first].cell, reach_of(points), most)
+        return self._follow(0, best_peaks(levels, points, seeds, first, 2)[0])
+
+
+def in_frame(frame: Floats) -> Floats:
+    """(6, 6): turns a correction as a pose (4, 4) turns vectors."""
+    turn = np.zeros((6, 6))
+    turn[:3, :3] = turn[3:, 3:] = frame[:3, :3]
+    return turn

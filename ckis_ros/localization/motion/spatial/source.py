@@ -30,10 +30,11 @@ from ckis_ros.localization.motion.spatial.accounts import (
 )
 from ckis_ros.localization.motion.spatial.following import (
     UNTEMPERED,
+    Exploration,
     Found,
     Reference,
-    best_within,
     follow,
+    in_frame,
     spread,
 )
 from ckis_ros.localization.motion.spatial.integration import NO_IMU, SIZE, integrate
@@ -80,6 +81,7 @@ class _Followed(NamedTuple):
     covariance: Floats  #: As a Foresight's.
     score: float
     unmeasured: Floats | None  #: (6, 6): the part of the pose's covariance that the sweep said nothing of.
+    surprising: bool = False  #: Whether it took a motion that no account allowed for.
 
 
 class SpatialOdometry:
@@ -162,7 +164,7 @@ def _follow_sweep(
         accounts = {mix: foreseen.accounts[mix].coasted(one) for mix, one in foresights.items()}
         result = _Followed(foresights[leader].pose, accounts, leader, covariance, 0.0, covariance[:6, :6])
     else:
-        result = followed
+        result, carried = followed, max(carried, POLICY.unlikely_motion if followed.surprising else -math.inf)
 
     knots, twist = path_through(
         result.leader, foreseen.sources, result.pose, result.accounts[result.leader].rates
@@ -270,22 +272,22 @@ def _against(reference: Reference, foreseen: _Foreseen, least: float) -> _Follow
     """None if the sweep scores below `least`, or far below what is usual."""
     sweep, leader, foresights = foreseen.sweep, foreseen.leader, foreseen.foresights
     usual = reference.usual or least
-    found = follow(reference, sweep, foresights[leader])
+    found, surprising = follow(reference, sweep, foresights[leader]), False
     doubtful = not reference.usual and spread(foresights[leader], sweep.points) > reference.levels[1].cell
     if doubtful or found.fit.score_or(usual) < max(usual - _SUSPECT, least):
         wide = unforetold(foreseen.accounts[MOMENTUM], foreseen.sources, foreseen.start)
-        best = best_within(
-            reference, sweep, wide, found, math.inf if doubtful else max(usual - _SUSPECT, least)
-        )
+        exploration = Exploration(reference, sweep, wide)
+        best = exploration.best(found, math.inf if doubtful else max(usual - _SUSPECT, least))
         if best is not found:
             found, foresights = best, {**foresights, MOMENTUM: wide}
+            surprising = exploration.is_doubtful(best, usual - _SUSPECT)
     if found.fit.score_or(usual) < max(_FALLEN * usual, least):
         return None
     followed = _learn(reference, foreseen, foresights, found, usual)
     if followed.leader != leader:  # The match was de-skewed and held by an account that has lost the lead.
         found = follow(reference, sweep, foresights[followed.leader], 0, found.likelihood.pose)
         followed = _learn(reference, foreseen, foresights, found, usual)
-    return followed
+    return followed._replace(surprising=surprising)
 
 
 def _learn(
@@ -298,7 +300,7 @@ def _learn(
     pose = se3.matrix(se3.from_matrix(np.linalg.solve(reference.frame, found.likelihood.pose).astype(float)))
     covariance, unmeasured = covariances[leader], None
     if found.free is not None:
-        turn = np.kron(np.eye(2), reference.frame[:3, :3])
+        turn = in_frame(reference.frame)
         free = turn.T @ found.free @ turn
         unmeasured = free @ covariance[:6, :6] @ free.T
     return _Followed(pose, accounts, leader, covariance, found.fit.score_or(usual), unmeasured)
@@ -308,7 +310,7 @@ def _has_stood_still(scenery: Scenery, sweep: Sweep) -> bool:
     """Whether the first sweep after an interruption is the last one before it, to the sensor's noise."""
     if not scenery.keyframes:
         return False
-    found = match(scenery.levels, sweep.points, _IDENTITY, np.eye(6), np.zeros(6), 1, 0)
+    found = match(scenery.levels, sweep.points, _IDENTITY, np.eye(6), np.zeros(6), 1, 0, 0.0)
     held = np.linalg.inv(found.information + np.eye(6))[:3, :3].trace() < 0.1**2
     metres, radians = np.linalg.norm(gap_between(_IDENTITY, found.pose).reshape(2, 3), axis=1)
     return bool(held and metres < _STILL_METRES and radians < _STILL_RADIANS and found.fit.score > _STILL_FIT)

@@ -37,7 +37,7 @@ _MOST_SEEDS, _EXPLORED_ROWS = 96, 2
 _CROWD, _CROWD_POINTS = 6, 700  # With more hypotheses than the first, each is matched by so many points.
 _SEARCH_SHARPNESS, _SEARCH_PENALTY = 1.6, 2.0
 #: Identical places fall on the cells differently, and what has moved favours some wrong place by chance.
-_INDIFFERENCE, _CHANGED_SLACK, _GOOD_RATIO = 1.5, 3.0, 12.0
+_INDIFFERENCE, _CHANGED_SLACK, _GOOD_RATIO = 1.5, 3.0, 10.0
 _SLACK = np.diag([0.1, 0.1, 0.02, 0.1, 0.02, 0.02]) ** 2  # Of a place that a search has found.
 
 #: What is learned, as scales on these: how far points scatter about the map, in cells, and their misfit.

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from numpy import float32
 
 from ckis_ros.geometry.se2 import wrap
 from ckis_ros.localization.maps.matching import reach_of
@@ -28,7 +27,7 @@ from ckis_ros.numerics.arrays import Array, Floats, Singles
 from ckis_ros.numerics.jit import compiled
 
 HEADINGS = 72
-_POINTS, _BATCH = 96, 12  # A pose is given up after any batch of points that leaves it far behind the best.
+_POINTS, _BATCH = 96, 6  # A pose is given up after any batch of points that leaves it far behind the best.
 _FEWEST = 8
 _FARTHEST = 25.0  # Cells. Further points would slip between two headings.
 _MOST_FLOORS = 60_000  # A map with more is searched at the coarsest level.
@@ -126,7 +125,7 @@ def _score(level: Surfels, floors: Floats, turns: Floats, points: Singles) -> Ar
                 c * points[0, i] - s * points[1, i],
                 s * points[0, i] + c * points[1, i],
             )
-    best, frame = 0, np.empty((3, 4), np.float32)
+    best, frame = count, np.empty((3, 4), np.float32)
     for f in range(len(floors)):
         rotation = frame_on(floors[f, 3:])
         for a in range(3):
@@ -147,7 +146,7 @@ def _score(level: Surfels, floors: Floats, turns: Floats, points: Singles) -> Ar
                     z = frame[2, 0] * u + frame[2, 1] * v + frame[2, 2] * w + frame[2, 3]
                     entry = entry_at(level, x, y, z)
                     total += int(entry > 0) + int(entry != 0)
-                if total < float32(0.85) * best * end / count - math.sqrt(end):
+                if total < 0.85 * best * end / count - math.sqrt(end):
                     total = 0
                     break
             scores[f, t], best = total, max(best, total)

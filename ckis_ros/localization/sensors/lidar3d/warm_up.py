@@ -33,8 +33,10 @@ def warm_up_tracking() -> None:
 
 
 def warm_up_search() -> None:
-    """Search a whole map with a scan, and follow what was found."""
+    """Find the floor under a planar pose; search a whole map, and follow what was found."""
     localizer, scan = _in_a_box()
+    localizer.set_pose(IDENTITY[:3], 0.04 * np.eye(3), None)
+    localizer.update(-0.1, None, scan, "cloud")
     localizer.relocalize()
     for tick in range(2):
         localizer.update(tick / 10, None, scan, "cloud")
