@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckis_ros.geometry.space import YAW
-from ckis_ros.localization.filter.mixture import Prior
+from ckis_ros.geometry.space import YAW, Z
+from ckis_ros.localization.filter.layout import ANY_HEIGHT
+from ckis_ros.localization.filter.mixture import Prior, gaussians
 from ckis_ros.localization.filter.proposal import Guides
 from ckis_ros.localization.filter.splitting import PARTS, WIDEST_YAW, split
 from ckis_ros.localization.filter.update import Proposal
-from ckis_ros.localization.sensors.base import Approximation, Measurement, SensorNoise
+from ckis_ros.localization.sensors.base import Approximation, Measurement, SensorNoise, Unusable
 from ckis_ros.localization.sensors.sigma_points import Matched, log_likelihoods, match_moments, sigma_points
 from ckis_ros.numerics.arrays import Array, Floats
 
@@ -19,6 +20,7 @@ _WORTH_A_TRY = 1.0  # Nats by which a slip may be less likely than an outlier, a
 _TOO_CURVED = 0.5  # The variance that curvature adds to an error, in units of the sensor's.
 _MOST_PARTS = 130  # Splitting stops at this many hypotheses,
 _WORTH_SPLITTING = -7.0  # and leaves those with a lower log mass whole.
+_UNPLACED = ANY_HEIGHT / 10  # Metres of standard deviation, from which a height is unknown.
 
 
 class Alternative(NamedTuple):
@@ -41,6 +43,13 @@ class ErrorModel(Measurement):
     #: With a smaller share of its groups right, a reading is ignored.
     least_fit = 0.05
 
+    #: Whether the errors depend on the base's height, as only those in space can.
+    reads_height = False
+
+    def height(self) -> tuple[float, float] | None:
+        """The base's height by this reading alone, with a broad standard deviation. None if it can't tell."""
+        return None
+
     def errors(self, states: Floats) -> Floats:
         """(n, groups, c): prediction less reading. Each group is an outlier, or not, as a whole."""
         raise NotImplementedError
@@ -54,7 +63,11 @@ class ErrorModel(Measurement):
     def log_likelihood(self, states: Floats) -> Floats:
         return log_likelihoods(self.errors(states), self.scales)
 
-    def approximate(self, prior: Prior, log_masses: Floats, novelty: float) -> Approximation:
+    def approximate(self, prior: Prior, log_masses: Floats, novelty: float) -> Approximation | Unusable:
+        if self.reads_height and (unplaced := prior.mixture.covariances[:, Z, Z] > _UNPLACED**2).any():
+            if (height := self.height()) is None:
+                return Unusable(expected=True)  # Until another sensor has found the floor.
+            prior = _at_height(prior, unplaced, *height)
         matched = self._match(prior, prior.mean_noises())
         for _ in range(3):
             parts = self._split(prior, matched, log_masses)
@@ -117,6 +130,14 @@ class ErrorModel(Measurement):
         headings = covariances[:, YAW] / np.sqrt(covariances[:, YAW, YAW : YAW + 1] + 1e-300)
         axes = np.where(unheaded[:, None], headings, matched.bent_axes)
         return split(prior, np.flatnonzero(wide), axes[wide]).followed_by(prior.select(np.flatnonzero(~wide)))
+
+
+def _at_height(prior: Prior, rows: Array, height: float, sigma: float) -> Prior:
+    """With that height in the chosen rows. From any height, every reading would look like an outlier."""
+    means, covariances = prior.mixture.means.copy(), prior.mixture.covariances.copy()
+    covariances[rows, Z] = covariances[rows, :, Z] = 0.0
+    means[rows, Z], covariances[rows, Z, Z] = height, sigma**2
+    return prior._replace(mixture=gaussians(means, covariances))
 
 
 def _where(chosen: Array, alternative: Alternative) -> Alternative:

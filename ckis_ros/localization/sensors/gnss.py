@@ -8,6 +8,7 @@ from ckis_ros.localization.filter.layout import StateLayout
 from ckis_ros.localization.filter.mixture import Prior
 from ckis_ros.localization.sensors.base import Candidates, SensorNoise
 from ckis_ros.localization.sensors.error_model import Alternative, ErrorModel
+from ckis_ros.localization.sensors.mounted import Point, on_map
 from ckis_ros.localization.sensors.places import BROAD, any_heading, cover
 from ckis_ros.localization.sensors.sigma_points import Matched
 from ckis_ros.localization.settings import Extra
@@ -29,6 +30,9 @@ def receiver_extras(name: str) -> tuple[Extra, ...]:
 
 
 class Fix(ErrorModel):
+    """It says nothing of the height: a map's z = 0 is seldom at a known altitude, and receivers differ by
+    tens of metres over what an altitude is measured from."""
+
     scales = np.ones(2)
     _wander = 1.0
     fault_duration, chance_agreement = 0.6, 0.1
@@ -39,7 +43,7 @@ class Fix(ErrorModel):
         columns: tuple[int, ...],
         position: tuple[float, float],
         covariance: tuple[float, float, float] | None,
-        antenna: tuple[float, float],
+        antenna: Point,
         approximated: bool = False,
     ) -> None:
         """`position` is on the map, with a positive `covariance` xx, xy, yy; `antenna` is on the base.
@@ -64,7 +68,8 @@ class Fix(ErrorModel):
         self._wander = max(wander, self.least_wander)
         # Some of the error outlasts any memory, so no wait averages it away.
         xx, yx, yy = self._root
-        self.shared_error = (self._wander * xx * xx / 4, self._wander * (yx * yx + yy * yy) / 4, 0.0)
+        unmeasured = (0.0,) * (4 if len(self._antenna) == 3 else 1)
+        self.shared_error = (self._wander * xx * xx / 4, self._wander * (yx * yx + yy * yy) / 4, *unmeasured)
         self.tolerance = max(1.0, 2 * math.hypot(*self._root) * math.sqrt(max(wander, 1.0)))
 
     def alternatives(self, prior: Prior, matched: Matched) -> list[Alternative]:
@@ -97,9 +102,11 @@ class Fix(ErrorModel):
 
     def errors(self, states: Floats) -> Floats:
         east, north = self.columns
-        return _errors(states, east, north, *self._position, *self._antenna, *self._root)
+        return _errors(states, east, north, *self._position, self._antenna, *self._root)
 
-    def search(self, layout: StateLayout, region: tuple[float, ...]) -> Candidates:
+    def search(self, layout: StateLayout, region: tuple[float, ...]) -> Candidates | None:
+        if len(self._antenna) == 3:  # Every heading on every floor is for the lidar's search to try.
+            return None
         root = np.array([[self._root[0], 0.0], self._root[1:]]) * BROAD * math.hypot(1, self.scales.max())
         base = -self._antenna[0], -self._antenna[1], 0.0
         return cover(any_heading(self._position, root @ root.T), base, region)
@@ -112,16 +119,15 @@ def _errors(
     north: int,
     x: float,
     y: float,
-    ahead: float,
-    left: float,
+    antenna: Point,
     root_xx: float,
     root_yx: float,
     root_yy: float,
 ) -> Floats:
     errors = np.empty((len(states), 1, 2))
     for i in range(len(states)):
-        c, s = math.cos(states[i, 2]), math.sin(states[i, 2])
-        first = (states[i, 0] + c * ahead - s * left - x) / root_xx
-        second = (states[i, 1] + s * ahead + c * left - y - root_yx * first) / root_yy
+        at = on_map(states, i, antenna)
+        first = (at[0] - x) / root_xx
+        second = (at[1] - y - root_yx * first) / root_yy
         errors[i, 0, 0], errors[i, 0, 1] = first + states[i, east], second + states[i, north]
     return errors

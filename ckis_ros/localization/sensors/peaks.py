@@ -16,6 +16,7 @@ from ckis_ros.numerics.arrays import Array, Floats
 
 _PAIRS, _ROUNDS, _DEEPEST = 512, 10, 3
 _FEWEST = 80  # Effective draws. With fewer, the weights are tempered and another round follows.
+_PLANAR, _PROBES = 3, 32  # The columns that every state has, and the states at which the others are tried.
 _NEARLY_GAUSSIAN = 0.04  # Nats of Kullback-Leibler divergence.
 
 
@@ -45,7 +46,9 @@ class _Gaussian(NamedTuple):
 def find_peaks(
     log_likelihood: Callable[[Floats], Floats], mean: Floats, covariance: Floats, read: Array
 ) -> list[Peak]:
-    """For a Gaussian prior, and a likelihood that depends on the columns `read`."""
+    """For a Gaussian prior, and a likelihood that depends on no columns but those `read`."""
+    if len(read) > _PLANAR:
+        read = _heeded(log_likelihood, mean, covariance, read)
     to_axes = np.zeros((len(read), len(mean)))
     to_axes[:, read] = np.linalg.inv(np.linalg.cholesky(covariance[np.ix_(read, read)]))
     axes, normals = to_axes @ covariance, _normals(len(read))
@@ -75,6 +78,24 @@ def find_peaks(
         log_mass = log_evidence + math.log(one.mass)
         peaks.append(Peak(mean + one.mean @ axes, gradient, to_axes.T @ information @ to_axes, log_mass))
     return peaks
+
+
+def _heeded(
+    log_likelihood: Callable[[Floats], Floats], mean: Floats, covariance: Floats, read: Array
+) -> Array:
+    """Without the columns that the likelihood ignores, as a planar sensor does the height and the tilt.
+
+    The chance scatter of weighted draws would pass for information about them.
+    """
+    offsets = _normals(len(read))[:_PROBES] * np.sqrt(covariance[read, read])
+    offsets[0, :_PLANAR] = 0.0
+    states = np.tile(mean, (1 + len(read) - _PLANAR, _PROBES, 1))
+    states[:, :, read[:_PLANAR]] += offsets[:, :_PLANAR]
+    for k in range(_PLANAR, len(read)):
+        states[1 + k - _PLANAR, :, read[k]] += offsets[:, k]
+    values = log_likelihood(states.reshape(-1, len(mean))).reshape(-1, _PROBES)
+    heeded = ~np.isclose(values[1:], values[0], rtol=1e-12, atol=0.0, equal_nan=True).all(axis=1)
+    return np.append(read[:_PLANAR], read[_PLANAR:][heeded])
 
 
 @cache

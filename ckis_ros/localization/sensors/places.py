@@ -14,6 +14,7 @@ Place = tuple[Pose, Floats]  #: A pose and its (3, 3) covariance.
 
 _RUNNERS_UP, _POOREST = 9, 0.0  # How many there are, and the lowest ratio that one counts as.
 ARCS = 16  #: The parts of a ring.
+TILT = 0.2  #: Radians by which a base of unknown tilt may lean.
 BROAD = 2.5  #: A place is this many times wider than the reading's own error, which must not count twice.
 
 

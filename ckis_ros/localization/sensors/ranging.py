@@ -8,6 +8,7 @@ from ckis_ros.localization.filter.layout import StateLayout
 from ckis_ros.localization.filter.mixture import Prior
 from ckis_ros.localization.sensors.base import Candidates, SensorNoise
 from ckis_ros.localization.sensors.error_model import Alternative, ErrorModel
+from ckis_ros.localization.sensors.mounted import Point, on_map
 from ckis_ros.localization.sensors.places import any_heading, cover, ring
 from ckis_ros.localization.sensors.sigma_points import Matched
 from ckis_ros.localization.settings import Extra
@@ -36,14 +37,19 @@ class Range(ErrorModel):
         self,
         name: str,
         columns: tuple[int, ...],
-        anchor: tuple[float, float, float],
-        tag: tuple[float, float],
+        anchor: tuple[float, float, float | None],
+        tag: Point,
         distance: float,
         sigma: float | None,
     ) -> None:
-        """`anchor` is on the map, its z measured from the tag; `tag` is on the base. All are in metres."""
-        self.input, self.columns, self.reference_points = name, columns, frozenset([anchor[:2]])
-        self._anchor, self._tag, self._distance = anchor, tag, distance
+        """`anchor` is on the map and `tag` on the base. All are in metres.
+
+        In the plane, the anchor's z is measured from the tag. With no z, it is level with the tag.
+        """
+        x, y, z = anchor
+        self.reads_height = len(tag) == 3 and z is not None
+        self.input, self.columns, self.reference_points = name, columns, frozenset([(x, y)])
+        self._anchor, self._tag, self._distance = (x, y, z or 0.0), tag, distance
         self._unit = sigma or _UNSTATED
         self.noise_basis = "stated" if sigma else "assumed"
         self.least_scale = 1.0 if sigma else _FINEST / _UNSTATED
@@ -53,7 +59,10 @@ class Range(ErrorModel):
         self._astray = noise.misfit > _ASTRAY
         sigma = self._unit * noise.scales[0]
         self.tolerance = max(1.0, 3 * sigma)
-        self.shared_error = ((0.3 * sigma) ** 2, (0.3 * sigma) ** 2, 0.0)  # Reflections depend on the place.
+        shared = (0.3 * sigma) ** 2  # Reflections depend on the place.
+        self.shared_error = shared, shared, 0.0
+        if len(self._tag) == 3:
+            self.shared_error += shared * self.reads_height, 0.0, 0.0
 
     def alternatives(self, prior: Prior, matched: Matched) -> list[Alternative]:
         """Wheels that spin for a while make every anchor an outlier, though no one step was a surprise."""
@@ -65,9 +74,13 @@ class Range(ErrorModel):
 
     def errors(self, states: Floats) -> Floats:
         scale, bias = self.columns
-        return _errors(states, scale, bias, *self._anchor, *self._tag, self._distance, self._unit)
+        return _errors(
+            states, scale, bias, *self._anchor, self._tag, self.reads_height, self._distance, self._unit
+        )
 
-    def search(self, layout: StateLayout, region: tuple[float, ...]) -> Candidates:
+    def search(self, layout: StateLayout, region: tuple[float, ...]) -> Candidates | None:
+        if len(self._tag) == 3:  # A sphere, or a ring on every floor, has too many places.
+            return None
         sigma = math.hypot(self._unit * self.scales[0], _BIAS, _SCALE * self._distance)
         height = self._anchor[2]
         radius = math.sqrt(max(self._distance**2 - height**2, 0.0))
@@ -88,15 +101,15 @@ def _errors(
     x: float,
     y: float,
     z: float,
-    ahead: float,
-    left: float,
+    tag: Point,
+    reads_height: bool,
     distance: float,
     unit: float,
 ) -> Floats:
     errors = np.empty((len(states), 1, 1))
     for i in range(len(states)):
-        c, s = math.cos(states[i, 2]), math.sin(states[i, 2])
-        dx, dy = states[i, 0] + c * ahead - s * left - x, states[i, 1] + s * ahead + c * left - y
-        predicted = states[i, scale] * math.sqrt(dx * dx + dy * dy + z * z) + states[i, bias]
+        at = on_map(states, i, tag)
+        dx, dy, dz = at[0] - x, at[1] - y, (at[2] if reads_height else 0.0) - z
+        predicted = states[i, scale] * math.sqrt(dx * dx + dy * dy + dz * dz) + states[i, bias]
         errors[i, 0, 0] = (predicted - distance) / unit
     return errors

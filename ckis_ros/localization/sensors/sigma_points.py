@@ -131,7 +131,7 @@ def _cauchy(square: float, size: int) -> float:
 def _sigma_points(
     mean: Floats, covariance: Floats, noise: Floats, read: Array
 ) -> tuple[Floats, Floats, Floats]:
-    """States (2k + 1, d) about a Gaussian with pose `noise` (3, 3) added, spanning the k columns `read`.
+    """States (2k + 1, d) about a Gaussian with pose `noise` (dof, dof) added, spanning the k columns `read`.
 
     Also returns the axes (k, d) that they lie on, and the map (k, d) from an offset to those axes' units.
     """

@@ -6,7 +6,8 @@ from typing import Any
 from ckis_ros.errors import InputError
 from ckis_ros.localization.sensors.gnss import Fix, receiver_extras
 from ckis_ros.numerics.arrays import Floats
-from ckis_ros.pipeline.inputs.adapter import Adapter, Context, Move
+from ckis_ros.pipeline.inputs.adapter import Context, Move
+from ckis_ros.pipeline.inputs.mounted import MountedAdapter
 from ckis_ros.pipeline.spec import ParameterValues
 
 NO_FIX = -1  #: Of NavSatStatus. -2 means only that the driver has not set it.
@@ -15,7 +16,7 @@ MAX_DISTANCE = 100e3  #: Metres from the datum. There the map's plane is 800 m o
 MAX_VARIANCE = 1e12  #: Square metres. A larger one stands for "unknown".
 
 
-class GnssAdapter(Adapter):
+class GnssAdapter(MountedAdapter):
     """The input `gnssN`: projects each fix onto the map's plane."""
 
     message_type = "sensor_msgs/msg/NavSatFix"
@@ -39,7 +40,8 @@ class GnssAdapter(Adapter):
     def expected_change(self, message: Any, move: Move, context: Context) -> float:
         """A receiver may round its fixes, or hold one, within a metre or two standard deviations."""
         xx, _, yy = _covariance(message) or (0.0, 0.0, 0.0)
-        return move.of(self._mount(message, context)).distance / max(1.0, 2 * math.sqrt(max(xx, yy)))
+        antenna = move.of(self._mount(message, context))
+        return math.dist(antenna.start[:2], antenna.end[:2]) / max(1.0, 2 * math.sqrt(max(xx, yy)))
 
     def convert(self, message: Any, context: Context) -> Fix | None:
         latitude, longitude, datum = message.latitude, message.longitude, self.parameters.datum
@@ -61,11 +63,8 @@ class GnssAdapter(Adapter):
                 c * s * (nn - ee) + (c * c - s * s) * en,
                 s * s * ee - 2 * c * s * en + c * c * nn,
             )
-        antenna, approximated = (
-            (mount.item(0, 3), mount.item(1, 3)),
-            message.position_covariance_type == APPROXIMATED,
-        )
-        return Fix(self.name, self.columns, position, covariance, antenna, approximated)
+        approximated = message.position_covariance_type == APPROXIMATED
+        return Fix(self.name, self.columns, position, covariance, self.lever(mount), approximated)
 
     def _mount(self, message: Any, context: Context) -> Floats:
         frame = message.header.frame_id
@@ -74,7 +73,7 @@ class GnssAdapter(Adapter):
                 f"TF has no frame {frame!r:.80}: taking the antenna of {self.name} to be at the base"
             )
             frame = ""
-        return context.levelled_mount(frame)
+        return self.mount(frame, context)
 
 
 def _covariance(message: Any) -> tuple[float, float, float] | None:

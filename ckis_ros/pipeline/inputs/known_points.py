@@ -2,11 +2,12 @@
 
 from ckis_ros.errors import InputError
 from ckis_ros.files.landmarks import Position, read_landmarks
-from ckis_ros.pipeline.inputs.adapter import Adapter, Context
+from ckis_ros.pipeline.inputs.adapter import Context
+from ckis_ros.pipeline.inputs.mounted import MountedAdapter
 from ckis_ros.pipeline.spec import ParameterValues
 
 
-class KnownPointsAdapter(Adapter):
+class KnownPointsAdapter(MountedAdapter):
     """The base of adapters that need `landmark_map`."""
 
     def __init__(self, name: str, parameters: ParameterValues) -> None:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from ckis_ros.errors import InputError
-from ckis_ros.geometry.se2 import compose
+from ckis_ros.geometry.space import position, space_of
 from ckis_ros.localization.sensors.landmarks import Sightings
 from ckis_ros.pipeline.inputs.adapter import Context
 from ckis_ros.pipeline.inputs.known_points import KnownPointsAdapter
@@ -67,7 +67,7 @@ class LandmarkAdapter(KnownPointsAdapter):
             )
         stamp = self.stamp(message) or 0
         frames = {seen.header.frame_id for seen in message.transforms}
-        mounts = {frame: context.levelled_mount(frame).tolist() for frame in frames}
+        mounts = {frame: self.mount(frame, context).tolist() for frame in frames}
         rows, sightings = [], []
         for seen in message.transforms:
             landmark = self.look_up("landmark", seen.child_frame_id, context)
@@ -79,11 +79,18 @@ class LandmarkAdapter(KnownPointsAdapter):
                     "bad_detection", f"Ignoring detections on {self.name} that are zero or not finite"
                 )
                 continue
-            (a, b, c, x), (d, e, f, y), _, _ = mounts[seen.header.frame_id]
+            (a, b, c, x), (d, e, f, y), (g, h, i, z), _ = mounts[seen.header.frame_id]
             ahead, left = x + a * at.x + b * at.y + c * at.z, y + d * at.x + e * at.y + f * at.z
+            up = z + g * at.x + h * at.y + i * at.z
             if earlier := nanoseconds(seen.header.stamp) - stamp:
-                ahead, left, _ = compose(context.motion(earlier / SECOND), (ahead, left, 0.0))
-            rows.append((landmark[0], landmark[1], ahead, left, x, y))
+                space = space_of(motion := context.motion(earlier / SECOND))
+                ahead, left, up = position(
+                    space.compose(motion, (ahead, left, 0.0, up, 0.0, 0.0)[: space.dof])
+                )
+            row: tuple[float, ...] = landmark[0], landmark[1], ahead, left, x, y
+            if self.in_space:
+                row += math.nan if landmark[2] is None else landmark[2], up, z
+            rows.append(row)
             sightings.append(
                 Sighting(seen.child_frame_id, landmark[:2], math.hypot(ahead, left), (ahead, left))
             )

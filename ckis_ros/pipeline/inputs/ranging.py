@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from ckis_ros.geometry.space import position
 from ckis_ros.localization.sensors.ranging import Range, radio_extras
 from ckis_ros.pipeline.inputs.adapter import Context, Move
 from ckis_ros.pipeline.inputs.known_points import KnownPointsAdapter
@@ -29,13 +30,16 @@ class RangeAdapter(KnownPointsAdapter):
 
     def expected_change(self, message: Any, move: Move, context: Context) -> float:
         """Circling an anchor changes nothing. A radio may round its ranges, or hold one, within 0.5 m."""
-        mount = context.levelled_mount(self._frame)
+        mount = self.mount(self._frame, context)
         tag, anchor = move.of(mount), self.look_up("anchor", message.header.frame_id, context)
         if anchor is None or not move.on_map:
             return tag.distance / 0.5
         x, y, z = anchor
-        height = 0.0 if z is None else z - mount.item(2, 3)
-        before, after = (math.hypot(at[0] - x, at[1] - y, height) for at in (tag.start, tag.end))
+        lift = 0.0 if self.in_space else mount.item(2, 3)
+        before, after = (
+            math.hypot(at[0] - x, at[1] - y, 0.0 if z is None else at[2] + lift - z)
+            for at in map(position, (tag.start, tag.end))
+        )
         return abs(after - before) / 0.5
 
     def convert(self, message: Any, context: Context) -> Range | None:
@@ -49,11 +53,13 @@ class RangeAdapter(KnownPointsAdapter):
                 "out_of_range", f"Ignoring ranges on {self.name} that are zero or outside their limits"
             )
             return None
-        mount = context.levelled_mount(self._frame)
+        mount = self.mount(self._frame, context)
         x, y, z = anchor
-        height = 0.0 if z is None else z - mount.item(2, 3)
+        height = 0.0  # Above the tag. In space, only the state knows it.
+        if z is not None and not self.in_space:
+            z = height = z - mount.item(2, 3)
         variance = getattr(message, "variance", 0.0)  # Humble's message has none.
         sigma = max(math.sqrt(variance), 1e-3) if 0.0 < variance < MAX_RANGE**2 else None
         level = math.sqrt(max(distance**2 - height**2, 0.0))
         self.sightings = (Sighting(message.header.frame_id, (x, y), level),)
-        return Range(self.name, self.columns, (x, y, height), (mount.item(3), mount.item(7)), distance, sigma)
+        return Range(self.name, self.columns, (x, y, z), self.lever(mount), distance, sigma)
