@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 from scipy.special import chdtri
 
+from ckis_ros.files.clouds import Cloud
 from ckis_ros.geometry.rigid import invert, multiply
 from ckis_ros.geometry.se2 import Pose, wrap
 from ckis_ros.geometry.space import PLANE, SPACE, YAW, PoseSpace, Z
@@ -16,6 +17,7 @@ from ckis_ros.numerics.arrays import Array, Floats
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.pipeline import Pipeline
 from ckis_ros.pipeline.results import Result
+from ckis_ros.pipeline.startup.maps import MapSource
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.messages import Message, Record
 from ckis_ros.simulation.run import Simulation
@@ -24,6 +26,9 @@ from ckis_ros.simulation.spatial.run import Simulation as SpatialSimulation
 DEFAULTS = Parameters()
 
 _QUIET = logging.Logger("quiet", logging.ERROR)
+_SIMULATED_CLOUD = (
+    "simulated.pcd"  # No such file is read: the suffix is what asks for six degrees of freedom.
+)
 
 
 @dataclass(frozen=True)
@@ -183,8 +188,49 @@ def feed(pipeline: Pipeline, records: Iterable[Record]) -> Iterator[Result]:
     yield from pipeline.flush()
 
 
-def new_pipeline(parameters: Parameters, seed: int) -> Pipeline:
-    return Pipeline(parameters, seed=seed, log=_QUIET)
+def new_pipeline(parameters: Parameters, seed: int, map_from: Pipeline | None = None) -> Pipeline:
+    return Pipeline(parameters, seed=seed, log=_QUIET, map_from=map_from)
+
+
+class _InSimulatedCloud(Pipeline):
+    """Has the simulation's lidars, IMU and odometry, and its map in place of a file."""
+
+    def __init__(self, simulation: SpatialSimulation, parameters: Parameters, map_from: Pipeline | None):
+        self._simulation = simulation
+        values: dict[str, object] = {
+            "map_file": _SIMULATED_CLOUD,
+            "use_odometry": simulation.odometry is not None,
+        }
+        for number, lidar in enumerate(simulation.lidars):
+            values[f"{'livox' if lidar.driver == 'livox_custom' else 'cloud'}{number}"] = lidar.topic
+        if simulation.imu:
+            values["imu_topic"] = simulation.imu.topic
+        parameters = Parameters({**values, **parameters.given})
+        super().__init__(parameters, seed=simulation.seed, log=_QUIET, map_from=map_from)
+
+    def set_map(self, source: MapSource) -> None:
+        if isinstance(source, str) and source == _SIMULATED_CLOUD:
+            points = self._simulation.map
+            origin = np.round(np.median(points[::61], axis=0))
+            source = Cloud(np.ascontiguousarray(points - origin, np.float32), origin)
+        super().set_map(source)
+
+
+def pipeline_for(
+    simulation: Simulation | SpatialSimulation,
+    parameters: Parameters = DEFAULTS,
+    map_from: Pipeline | None = None,
+) -> Pipeline:
+    """A fresh one, to give to `localize` and look at afterwards. `map_from` has the same map, ready made."""
+    if isinstance(simulation, SpatialSimulation):
+        return _InSimulatedCloud(simulation, parameters, map_from)
+    return new_pipeline(parameters, simulation.seed, map_from)
+
+
+def true_pose(simulation: Simulation | SpatialSimulation, time: float = 0.0) -> Pose:
+    if isinstance(simulation, SpatialSimulation):
+        return SPACE.from_rigid(simulation.truth.at(time))
+    return simulation.truth.at(time)
 
 
 def collect(
@@ -223,14 +269,15 @@ def collect(
 
 
 def simulated_results(
-    simulation: Simulation,
+    simulation: Simulation | SpatialSimulation,
     records: Iterable[Record],
     parameters: Parameters = DEFAULTS,
     given_pose: bool = True,
+    pipeline: Pipeline | None = None,
 ) -> Iterator[Result]:
-    pipeline = new_pipeline(parameters, simulation.seed)
+    pipeline = pipeline or pipeline_for(simulation, parameters)
     if given_pose:
-        pipeline.set_pose(simulation.truth.at(0))
+        pipeline.set_pose(true_pose(simulation))
     return feed(pipeline, records)
 
 
@@ -245,14 +292,28 @@ def against_truth(
 
 
 def localize(
-    simulation: Simulation, *extra: Record, parameters: Parameters = DEFAULTS, given_pose: bool = True
+    simulation: Simulation | SpatialSimulation,
+    *extra: Record,
+    parameters: Parameters = DEFAULTS,
+    given_pose: bool = True,
+    pipeline: Pipeline | None = None,
 ) -> Trace:
-    """Run a simulation, with `extra` records among its own."""
-    results = simulated_results(simulation, simulation.records(*extra), parameters, given_pose)
-    return against_truth(simulation, results, parameters)
+    """Run a simulation, with `extra` records among its own. A `pipeline` brings its own parameters."""
+    pipeline = pipeline or pipeline_for(simulation, parameters)
+    results = simulated_results(
+        simulation, simulation.records(*extra), given_pose=given_pose, pipeline=pipeline
+    )
+    return against_truth(simulation, results, pipeline.parameters)
 
 
-def localize_from(simulation: Simulation, pose: Pose | None, parameters: Parameters = DEFAULTS) -> Trace:
-    """Run a simulation from any initial pose, or from none."""
-    given = [command(0.0, lambda pipeline: pipeline.set_pose(pose))] if pose else []
-    return localize(simulation, *given, parameters=parameters, given_pose=False)
+def localize_from(
+    simulation: Simulation | SpatialSimulation,
+    pose: Pose | None,
+    parameters: Parameters = DEFAULTS,
+    *,
+    covariance: Floats | None = None,
+    pipeline: Pipeline | None = None,
+) -> Trace:
+    """Run a simulation from any initial pose, planar or full, or from none."""
+    given = [command(0.0, lambda pipeline: pipeline.set_pose(pose, covariance))] if pose else []
+    return localize(simulation, *given, parameters=parameters, given_pose=False, pipeline=pipeline)
