@@ -12,7 +12,7 @@ from ckis_ros.geometry import rigid
 from ckis_ros.geometry.rigid import Rigid
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.numerics.arrays import Floats
-from ckis_ros.numerics.jit import portable
+from ckis_ros.numerics.jit import compiled, portable
 
 IDENTITY: Pose = (0.0,) * 6
 #: Where each coordinate stands among x, y, z, and the turns about x, y and z.
@@ -79,6 +79,17 @@ def from_matrix(value: Floats) -> Pose:
     roll = math.atan2(s * value[0, 2] - c * value[1, 2], c * value[1, 1] - s * value[0, 1])
     pitch = math.atan2(-value[2, 0], math.hypot(value[0, 0], value[1, 0]))
     return float(value[0, 3]), float(value[1, 3]), yaw, float(value[2, 3]), roll, pitch
+
+
+@compiled
+def relative(frame: Floats, pose: Floats) -> Floats:
+    """A matrix (4, 4) in the frame of another. Rounding errors in its rotation are taken out."""
+    value = np.zeros((4, 4))
+    for a in range(3):
+        for b in range(4):
+            for k in range(3):
+                value[a, b] += frame[k, a] * (pose[k, b] - (frame[k, 3] if b == 3 else 0.0))
+    return matrix(from_matrix(value))
 
 
 @portable

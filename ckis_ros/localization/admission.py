@@ -77,5 +77,6 @@ def admit(
     else:
         belief = Belief(places.mixture, Standing(log_masses, views, np.zeros(len(views), bool)))
     total = float(np.logaddexp.reduce(belief.standing.log_masses))
-    trust.elsewhere, trust.covered = max(elsewhere - total, -POLICY.certain), candidates.complete
+    trust.elsewhere = max(elsewhere - total, -POLICY.certain)
+    trust.covered = bool(candidates.omitted < belief.standing.views.max() - POLICY.left_out)
     return Belief(belief.mixture, belief.standing._replace(log_masses=belief.standing.log_masses - total))

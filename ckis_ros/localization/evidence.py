@@ -54,7 +54,10 @@ def adopt_posterior(
         view, tracked = new.standing.views.item(leader), new.standing.tracked.item(leader)
         trust.weigh_view(View(view, weight, approximation.judged, tracked, narrowed))
         state.fit = fit
-        state.agreement += min(state.novelty.worth / 4, 1.0) / _AGREEMENT_METRES * (fit - state.agreement)
+        agreement = min(fit / measurement.usual_fit, 1.0)
+        state.agreement += (
+            min(state.novelty.worth / 4, 1.0) / _AGREEMENT_METRES * (agreement - state.agreement)
+        )
 
     linear = rows.item(leader) == 0 and prior.log_shares.item(0) == 0
     if approximation.scatters is not None:

@@ -43,6 +43,8 @@ def judge(state: State, parts: Parts, measured: bool, searched: bool) -> Judgeme
         status(trust.phase, now, state.may_search(parts.settings), failed),
         trust.phase is Phase.TRUSTED,
     )
+    if trusted and state.belief and parts.layout.lacks_height(state.belief.mixture):
+        return Judgement(Status.SEARCHING, False, 0.0, "")
     doubt = ""
     if word is Status.LOST or trust.phase is Phase.LOST:
         doubt = monitor.TOO_UNSURE if trusted else trust.doubt or monitor.NOTHING_FITS

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckis_ros.geometry.space import PoseSpace
+from ckis_ros.geometry.space import PoseSpace, Z
 from ckis_ros.localization.filter.mixture import Mixture, gaussians
 from ckis_ros.localization.settings import Extra
 from ckis_ros.numerics.arrays import Floats
 
-ANY_HEIGHT, _ABOUT_LEVEL = 1000.0, 0.15  # Standard deviations in metres and radians.
+_ANY_HEIGHT, _ABOUT_LEVEL = 1000.0, 0.15  # Standard deviations in metres and radians.
+UNPLACED = _ANY_HEIGHT / 10  #: Metres of standard deviation, from which a height is unknown.
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,10 @@ class StateLayout:
         """Of the extras."""
         return [extra.name for extra in self.extras]
 
+    def lacks_height(self, mixture: Mixture) -> bool:
+        """Whether the first hypothesis was given in the plane, and has yet to be placed in space."""
+        return self.space.dof > Z and mixture.covariances.item(0, Z, Z) > UNPLACED**2
+
     def columns(self, block: Sequence[Extra]) -> tuple[int, ...]:
         """Where a block of extras stands, found by their names. Empty if the state lacks any of them."""
         names = self.names
@@ -46,6 +51,6 @@ class StateLayout:
         means[:, :given], means[:, dof:] = poses, [extra.mean for extra in self.extras]
         full[:, :given, :given] = covariances
         if given < dof:
-            full[:, given:dof, given:dof] = np.diag([ANY_HEIGHT, _ABOUT_LEVEL, _ABOUT_LEVEL]) ** 2
+            full[:, given:dof, given:dof] = np.diag([_ANY_HEIGHT, _ABOUT_LEVEL, _ABOUT_LEVEL]) ** 2
         full[:, dof:, dof:] = np.diag([extra.sigma**2 for extra in self.extras])
         return gaussians(means, full)

@@ -68,7 +68,8 @@ def match(
     """The peak of prior × likelihood, by Gauss-Newton on the levels from `first` down to `last`.
 
     `points` (4, n) are x, y, z and seconds, in an order that makes any first few an even sample. The prior is
-    centred on the pose `mean` (4, 4), with that `precision` (k, k) of the correction. `start` is (k,). If the
+    centred on the pose `mean` (4, 4), with that `precision` (k, k) of the correction. `start` is (k,). With
+    `first` below `last`, all the points are used from the start. If the
     first few points score below `hopeless`, the rest are scored but not matched.
     """
     size, total, timed = len(precision), points.shape[1], False
@@ -88,7 +89,7 @@ def match(
         if count == total and stage == last:
             continue
         stride, before, unpaired, steps = 1.3, np.zeros(size), np.inf, _STEPS
-        if final and total > FEW_POINTS and _fit(pairs, FEW_POINTS, width).score < hopeless:
+        if final and hopeless and total > FEW_POINTS and _fit(pairs, FEW_POINTS, width).score < hopeless:
             steps = 0
         for steps_left in range(steps, -1, -1):
             if unpaired > _REPAIR * level.cell:

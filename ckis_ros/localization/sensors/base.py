@@ -66,7 +66,7 @@ class Candidates(NamedTuple):
     #: likely to be right as not. Without them, the places together cover every pose that the reading allows.
     handicaps: Floats | None = None
     baseline: float = 0.0
-    complete: bool = True  #: False if places as good as the best had to be left out.
+    omitted: float = -math.inf  #: The best view ratio that a place which had to be left out may have.
     effort: float = 0.0  #: Roughly the seconds of CPU that such a search takes.
 
 
@@ -116,6 +116,9 @@ class Measurement:
     #: For such a sensor: the view ratio of a perfect match, and the log
     #: odds that each nat of it gives a place over the other places that the same view might be of.
     best_ratio, sharpness = 0.0, 0.0
+
+    #: For such a sensor too: its `fits` where the map is as good as a real one gets.
+    usual_fit = 1.0
 
     #: The least that learning may make of its noise, and of the variance of its extras that have a memory.
     least_scale, least_wander = 1.0, 0.0

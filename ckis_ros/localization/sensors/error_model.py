@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ckis_ros.geometry.space import YAW, Z
-from ckis_ros.localization.filter.layout import ANY_HEIGHT
+from ckis_ros.localization.filter.layout import UNPLACED
 from ckis_ros.localization.filter.mixture import Prior, gaussians
 from ckis_ros.localization.filter.proposal import Guides
 from ckis_ros.localization.filter.splitting import PARTS, WIDEST_YAW, split
@@ -20,7 +20,6 @@ _WORTH_A_TRY = 1.0  # Nats by which a slip may be less likely than an outlier, a
 _TOO_CURVED = 0.5  # The variance that curvature adds to an error, in units of the sensor's.
 _MOST_PARTS = 130  # Splitting stops at this many hypotheses,
 _WORTH_SPLITTING = -7.0  # and leaves those with a lower log mass whole.
-_UNPLACED = ANY_HEIGHT / 10  # Metres of standard deviation, from which a height is unknown.
 
 
 class Alternative(NamedTuple):
@@ -64,7 +63,7 @@ class ErrorModel(Measurement):
         return log_likelihoods(self.errors(states), self.scales)
 
     def approximate(self, prior: Prior, log_masses: Floats, novelty: float) -> Approximation | Unusable:
-        if self.reads_height and (unplaced := prior.mixture.covariances[:, Z, Z] > _UNPLACED**2).any():
+        if self.reads_height and (unplaced := prior.mixture.covariances[:, Z, Z] > UNPLACED**2).any():
             if (height := self.height()) is None:
                 return Unusable(expected=True)  # Until another sensor has found the floor.
             prior = _at_height(prior, unplaced, *height)

@@ -47,6 +47,7 @@ class TrustPolicy(NamedTuple):
     unproven_view: float = 1.1  #: The most that falling short of that adds against it.
     view_metres: float = 1.0  #: So much driving makes a new view.
     search_metres: float = 2.0  #: So much driving makes a search independent of the last.
+    left_out: float = 3.0  #: By how much the best place must lead any that a search had no room for.
     explained: float = 6.0  #: A view with this ratio is explained by the place, whether or not by others too.
     confirming_metres: float = 2.0  #: A coarser sensor can't confirm a pose while a finer one is at work.
     silent_seconds: float = 3.0  #: After this long a sensor has no say, unless it is always that slow.

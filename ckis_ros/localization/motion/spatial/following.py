@@ -73,6 +73,7 @@ class Exploration:
     def __init__(self, reference: Reference, sweep: Sweep, wide: Foresight) -> None:
         self._follow, self._levels = partial(follow, reference, sweep, wide), reference.levels
         self._points = deskew(sweep.points, wide.knots, sweep.half, False)
+        self._coarsest = coarsest_level(self._levels, self._points)
         self._centre, turn = reference.frame @ wide.pose, in_frame(reference.frame)
         self._covariance = turn @ wide.covariance[:6, :6] @ turn.T
         self._precision = np.linalg.inv(self._covariance)
@@ -113,7 +114,7 @@ class Exploration:
         return best
 
     def _from_afar(self, best: Found) -> Found:
-        return self._follow(coarsest_level(self._levels, self._points))
+        return self._follow(self._coarsest)
 
     def _slid(self, best: Found) -> Found:
         """A climb drifts along a plateau, so the slide starts level with the foresight."""
@@ -127,17 +128,24 @@ class Exploration:
 
     def _turned(self, best: Found) -> Found:
         """A base can change its spin far sooner than its speed."""
-        (*_, variance), axes = np.linalg.eigh(self._covariance[3:, 3:])
-        axis = np.append(np.zeros(3), axes[:, 2])
-        return self._best_seed(variance * np.outer(axis, axis), _MOST_SEEDS // 4)
+        variances, axes = np.linalg.eigh(self._covariance[3:, 3:])
+        fans = [
+            variance * np.outer(*[np.append(np.zeros(3), axis)] * 2)
+            for variance, axis in zip(variances, axes.T, strict=True)
+        ]
+        return self._best_seed([self._seeds(fan, 0.6, _MOST_SEEDS // 6) for fan in fans])
 
     def _anywhere(self, best: Found) -> Found:
-        return self._best_seed(self._covariance, _MOST_SEEDS)
+        return self._best_seed([self._seeds(self._covariance, 1.0, _MOST_SEEDS)])
 
-    def _best_seed(self, covariance: Floats, most: int) -> Found:
-        levels, points, first = self._levels, self._points, coarsest_level(self._levels, self._points)
-        seeds = seeds_over(self._centre, covariance, levels[first].cell, reach_of(points), most)
-        return self._follow(0, best_peaks(levels, points, seeds, first, 2)[0])
+    def _seeds(self, covariance: Floats, cells: float, most: int) -> Floats:
+        spacing = cells * self._levels[self._coarsest].cell
+        return seeds_over(self._centre, covariance, spacing, reach_of(self._points), most)
+
+    def _best_seed(self, seeds: list[Floats]) -> Found:
+        return self._follow(
+            0, best_peaks(self._levels, self._points, np.concatenate(seeds), self._coarsest, 2)[0]
+        )
 
 
 def in_frame(frame: Floats) -> Floats:

@@ -15,7 +15,7 @@ from ckis_ros.numerics.rotations import gap_between
 
 _LIDAR, _GYRO, _CHANGE, _SECONDS = slice(0, 3), slice(3, 6), slice(6, 9), 9
 _MEMORY = 600  # Sweeps.
-_FEWEST = 10
+_EVERY, _PATIENCE = 10, 30  # Sweeps between verdicts, and before a gyro is said to make no sense.
 _SURE_RADIANS, _SURE_SECONDS = math.radians(1.0), 0.005  # A figure is given once its σ is below these,
 _WRONG_RADIANS, _WRONG_SECONDS = math.radians(3.0), 0.015  # and is a fault beyond these and 3σ.
 _UNSHOWN = 0.02  # Radians: the prior on a mount's error about an axis that the motion says nothing of.
@@ -32,16 +32,19 @@ class Verdict(NamedTuple):
 
 class ImuCheck(NamedTuple):
     sums: Floats = np.zeros((10, 10))  #: Of the products of the columns above.
-    steps: float = 0.0
+    steps: float = 0.0  #: How many they are worth,
+    taken: int = 0  #: and how many there have been.
+    verdict: Verdict = Verdict()
 
     def after(self, lidar: Floats, gyro: Floats, change: Floats, seconds: float) -> "ImuCheck":
         """Take in one step: its rotation vectors (3,) by each, and the change of the gyro's reading."""
         row, kept = np.concatenate([lidar, gyro, change, [seconds]]), 1 - 1 / _MEMORY
-        return ImuCheck(kept * self.sums + np.outer(row, row), kept * self.steps + 1)
+        check = ImuCheck(
+            kept * self.sums + np.outer(row, row), kept * self.steps + 1, self.taken + 1, self.verdict
+        )
+        return check if check.taken % _EVERY else check._replace(verdict=check._judge())
 
-    def verdict(self) -> Verdict:
-        if self.steps < _FEWEST:
-            return Verdict()
+    def _judge(self) -> Verdict:
         steady = self.sums[:_SECONDS, _SECONDS]  # A bias explains any steady spin, so that is taken out.
         sums = self.sums[:_SECONDS, :_SECONDS] - np.outer(steady, steady) / (
             self.sums[_SECONDS, _SECONDS] + 1e-12
@@ -74,6 +77,8 @@ class ImuCheck(NamedTuple):
                 f"Its clock is wrong: it stamps about {1000 * abs(offset):.0f} ms {side} than the lidar."
             )
         if 3 * self.steps * variance > sums[_LIDAR, _LIDAR].trace() / 2 and variance > 0.01**2:
+            if self.taken < _PATIENCE:
+                return Verdict()
             return Verdict(
                 fault="Its gyro doesn't follow the turns that the lidar shows: check its units and its clock."
             )

@@ -69,7 +69,7 @@ class Odometer(NamedTuple):
         if not (self.last and (account := self.last.accounts.get(BY_IMU))):
             return None
         gyro_bias, force_bias = -account.rates[SPIN:FORCE_BIAS], account.rates[FORCE_BIAS:GRAVITY]
-        in_use, verdict = self.last.followed.imu, self.check.verdict()
+        in_use, verdict = self.last.followed.imu, self.check.verdict
         return ImuFindings(
             in_use, self.last.in_g, tuple(gyro_bias.tolist()), tuple(force_bias.tolist()), *verdict
         )

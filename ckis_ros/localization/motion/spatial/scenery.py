@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ckis_ros.geometry import se3
 from ckis_ros.localization.maps.matching import reach_of
-from ckis_ros.localization.maps.surfels import FINEST_CELL, Levels, build_levels
+from ckis_ros.localization.maps.surfels import FINEST_CELL, FLAT, WEIGHT, Levels, build_levels
 from ckis_ros.numerics.arrays import Floats, Singles
 from ckis_ros.numerics.rotations import gap_between
 
@@ -21,7 +22,7 @@ class Keyframe(NamedTuple):
 
     def seen_from(self, origin: Floats) -> Floats:
         """Its points (3, n) in a frame with that pose (4, 4)."""
-        relative = np.linalg.solve(origin, self.pose)
+        relative = se3.relative(origin, self.pose)
         return np.asarray(relative[:3, :3] @ self.points[:3] + relative[:3, 3:])
 
 
@@ -36,6 +37,9 @@ class Scenery:
         own = (*self.keyframes.get(source, ())[1 - _KEYFRAMES :], keyframe)
         return Scenery({**self.keyframes, source: own}, max(reach_of(keyframe.points) / _CELLS, FINEST_CELL))
 
+    def ends_with(self, source: str, keyframe: Keyframe) -> bool:
+        return source in self.keyframes and self.keyframes[source][-1] is keyframe
+
     def has_left(self, source: str, pose: Floats) -> bool:
         """Whether a pose is far enough from that lidar's last keyframe to be the next."""
         if source not in self.keyframes:
@@ -48,6 +52,11 @@ class Scenery:
     def levels(self) -> Levels:
         points = np.hstack([one.seen_from(np.eye(4)) for own in self.keyframes.values() for one in own])
         return build_levels(np.ascontiguousarray(points.T, np.float32), self._cell)
+
+    @property
+    def flatness(self) -> float:
+        """The share of its surfels that are flat."""
+        return float(np.mean(self.levels[0].surfels[:, WEIGHT] > FLAT))
 
 
 NOTHING = Scenery({})

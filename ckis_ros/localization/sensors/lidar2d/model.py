@@ -160,8 +160,8 @@ class ScanOnMap(Measurement):
         order = np.argsort(-ratios, kind="stable")
         baseline = SEARCH_PENALTY + CHANCE_SLOPE * chance_level(ratios[order])
         order = order[ratios[order] > np.maximum(ratios[order[:1]] - _WEAKEST_PLACE, 0.0)]
-        complete = len(order) <= _MAX_PLACES or ratios[order[_MAX_PLACES]] < ratios[order[0]] - 3
+        omitted = ratios.item(order[_MAX_PLACES]) if len(order) > _MAX_PLACES else -math.inf
         order = order[:_MAX_PLACES]
         covariances = np.tile(np.diag(SLACK**2), (len(order), 1, 1))
         effort = self._model.coarse_map(region).area / 50_000
-        return Candidates(poses[order], covariances, handicaps[order], baseline, bool(complete), effort)
+        return Candidates(poses[order], covariances, handicaps[order], baseline, omitted, effort)

@@ -9,7 +9,7 @@ from ckis_ros.errors import InputError
 from ckis_ros.geometry import se3
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.geometry.space import YAW, Z
-from ckis_ros.localization.filter.layout import ANY_HEIGHT, StateLayout
+from ckis_ros.localization.filter.layout import UNPLACED, StateLayout
 from ckis_ros.localization.filter.mixture import Prior, gaussians
 from ckis_ros.localization.filter.proposal import Guides
 from ckis_ros.localization.filter.update import Proposal
@@ -79,7 +79,7 @@ class CloudOnMap(Measurement):
     kind = "lidar"
     tolerance, searches_map = 0.4, True
     best_ratio, sharpness = _GOOD_RATIO, _SEARCH_SHARPNESS
-    least_scale = 0.1
+    least_scale, usual_fit = 0.1, 0.85
 
     def __init__(self, model: CloudModel, scan: PointScan) -> None:
         self._model, self._surfels, self.origin = model, model.surfels, np.array(scan.origin, np.float64)
@@ -111,12 +111,12 @@ class CloudOnMap(Measurement):
         )
         position += max(x, y, z)
         self.shared_error = position, position, angle + yaw, position, angle + roll, angle + pitch
-        self.best_ratio = max(ratio_of(1 - _MISFIT * misfit**2, 0.0), _GOOD_RATIO)
+        self.best_ratio = max(ratio_of(1 - _MISFIT * misfit**2, 0.0) - _INDIFFERENCE, _GOOD_RATIO)
 
     def approximate(self, prior: Prior, log_masses: Floats, novelty: float) -> Approximation | Unusable:
         if self._points.shape[1] < FEWEST_POINTS:
             return Unusable()
-        if prior.mixture.covariances.item(0, Z, Z) > (ANY_HEIGHT / 10) ** 2:
+        if prior.mixture.covariances.item(0, Z, Z) > UNPLACED**2:
             prior = self._on_floors(prior)
         rows, peaks = self._peaks(prior, novelty)
         ratios = np.array([peak.evidence.ratio for peak in peaks])
@@ -223,7 +223,10 @@ class CloudOnMap(Measurement):
             :_MAX_PLACES
         ]
         covariances, effort = np.tile(_SLACK, (len(kept), 1, 1)), self._model.floors.effort(region)
-        return Candidates(np.reshape(kept, (-1, 6)), covariances, np.zeros(len(kept)), baseline, True, effort)
+        omitted = ratios[:_MAX_PLACES].item(-1) if len(ratios) > _MAX_PLACES // 2 else -math.inf
+        return Candidates(
+            np.reshape(kept, (-1, 6)), covariances, np.zeros(len(kept)), baseline, omitted, effort
+        )
 
 
 def _is_apart(peak: Peak, others: list[Peak]) -> bool:

@@ -1,0 +1,100 @@
+"""Follows one sweep against one set of surfels, and lets the accounts learn from it."""
+
+import math
+from typing import NamedTuple
+
+from ckis_ros.geometry import se3
+from ckis_ros.localization.motion.spatial.accounts import (
+    MOMENTUM,
+    Account,
+    Foresight,
+    Mix,
+    Sources,
+    after_sweep,
+    unforetold,
+)
+from ckis_ros.localization.motion.spatial.following import (
+    Exploration,
+    Found,
+    Reference,
+    follow,
+    in_frame,
+    spread,
+)
+from ckis_ros.localization.motion.spatial.sweep import Sweep
+from ckis_ros.numerics.arrays import Floats
+
+_SUSPECT = 0.03  # A score this far below the usual has other peaks tried.
+_FALLEN = 0.75  # Of the usual score. Below it, the match is given up.
+
+
+class Foreseen(NamedTuple):
+    """What each account expects of a sweep."""
+
+    sweep: Sweep
+    sources: Sources
+    start: Floats  #: (4, 4): the base at the middle of the sweep before.
+    accounts: dict[Mix, Account]
+    foresights: dict[Mix, Foresight]
+    imu_is_wrong: bool
+
+    def leader(self, accounts: dict[Mix, Account]) -> Mix:
+        """The account to follow."""
+        eligible = [mix for mix in self.foresights if not (mix.imu and self.imu_is_wrong)]
+        return max(eligible, key=lambda mix: accounts[mix].standing(mix))
+
+
+class Followed(NamedTuple):
+    """Where a sweep was taken, and what the accounts make of that."""
+
+    pose: Floats  #: (4, 4), at its middle.
+    accounts: dict[Mix, Account]
+    leader: Mix
+    covariance: Floats  #: As a Foresight's.
+    score: float  #: 0 if it matched nothing.
+    unmeasured: Floats | None  #: (6, 6): the part of the pose's covariance that the sweep said nothing of.
+    doubtful: bool = False  #: Whether it took a motion that no account allowed for.
+
+
+def coast(foreseen: Foreseen) -> Followed:
+    """For a sweep that matches nothing."""
+    leader = foreseen.leader(foreseen.accounts)
+    pose, covariance = foreseen.foresights[leader].pose, foreseen.foresights[leader].covariance
+    accounts = {mix: foreseen.accounts[mix].coasted(one) for mix, one in foreseen.foresights.items()}
+    return Followed(pose, accounts, leader, covariance, 0.0, covariance[:6, :6])
+
+
+def track(reference: Reference, foreseen: Foreseen, least: float) -> Followed | None:
+    """None if the sweep scores below `least`, or far below what is usual."""
+    sweep, leader, foresights = foreseen.sweep, foreseen.leader(foreseen.accounts), foreseen.foresights
+    found, usual, doubtful = follow(reference, sweep, foresights[leader]), reference.usual or least, False
+    enough = max(usual - _SUSPECT, least)
+    unguided = not reference.usual and spread(foresights[leader], sweep.points) > reference.levels[1].cell
+    if unguided or found.fit.score_or(usual) < enough:
+        wide = unforetold(foreseen.accounts[MOMENTUM], foreseen.sources, foreseen.start)
+        exploration = Exploration(reference, sweep, wide)
+        if (best := exploration.best(found, math.inf if unguided else enough)) is not found:
+            found, foresights = best, {**foresights, MOMENTUM: wide}
+            doubtful = exploration.is_doubtful(best, enough)
+    if found.fit.score_or(usual) < max(_FALLEN * usual, least):
+        return None
+    followed = _learn(reference, foreseen, foresights, found, usual)
+    if followed.leader != leader:  # The match was de-skewed and held by an account that has lost the lead.
+        found = follow(reference, sweep, foresights[followed.leader], 0, found.likelihood.pose)
+        followed = _learn(reference, foreseen, foresights, found, usual)
+    return followed._replace(doubtful=True) if doubtful else followed
+
+
+def _learn(
+    reference: Reference, foreseen: Foreseen, foresights: dict[Mix, Foresight], found: Found, usual: float
+) -> Followed:
+    frame, seen = reference.frame, found.likelihood
+    accounts, covariances = after_sweep(foreseen.accounts, foresights, foreseen.sources, frame, seen)
+    leader = foreseen.leader(accounts)
+    covariance, unmeasured = covariances[leader], None
+    if found.free is not None:
+        free = in_frame(frame).T @ found.free @ in_frame(frame)
+        unmeasured = free @ covariance[:6, :6] @ free.T
+    return Followed(
+        se3.relative(frame, seen.pose), accounts, leader, covariance, found.fit.score_or(usual), unmeasured
+    )
