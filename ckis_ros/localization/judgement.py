@@ -27,7 +27,7 @@ class Judgement(NamedTuple):
 def judge(state: State, parts: Parts, measured: bool, searched: bool) -> Judgement:
     """After an update. It `measured` something if its reading was usable, and may have `searched`."""
     trust = state.trust
-    state.shared_error = shared_error(trust.sensors) or state.shared_error
+    state.shared_error = shared_error(trust.sensors, len(parts.is_angle)) or state.shared_error
     now = _assess(state, parts)
     if now and trust.phase is Phase.TRUSTED and next_phase(trust.phase, now, searched) is Phase.LOST:
         _give_up(state, parts, now)

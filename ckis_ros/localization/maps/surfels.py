@@ -56,6 +56,7 @@ class SurfelMap(NamedTuple):
     """Surfels have single precision, so their frame is the map's moved to an `origin` (3,) among them."""
 
     levels: Levels
+    footprint: Surfels  #: The map flattened to z = 0. It has no planes.
     origin: Floats
 
     def local(self, pose: Floats) -> Floats:
@@ -103,17 +104,27 @@ def build_levels(points: Singles, cell: float) -> Levels:
     """From points (n, 3), with that finest cell."""
     gathered = []
     for _ in range(LEVELS):
-        table, keys, bits = occupy(points, cell)
-        cells, surfels = np.zeros(64 * len(keys), np.int32), np.zeros((count_cells(bits) + 1, 8), np.float32)
-        level = Surfels(cell, table, cells, surfels)
-        _gather(level, keys, bits, points)
+        level, keys = _centroids(points, cell)
         gathered.append((level, keys))
-        points, cell = np.ascontiguousarray(surfels[1:, :3]), cell * RATIO
+        points, cell = np.ascontiguousarray(level.surfels[1:, :3]), cell * RATIO
     coarser = gathered[-1][0]
     for level, keys in reversed(gathered):
         _fit_planes(level, keys, coarser)
         coarser = level
     return tuple(level for level, _ in gathered)
+
+
+def footprint_of(level: Surfels) -> Surfels:
+    return _centroids(level.surfels[1:, :3] * np.array([1, 1, 0], np.float32), level.cell)[0]
+
+
+def _centroids(points: Singles, cell: float) -> tuple[Surfels, Array]:
+    """A level that has yet to get its planes, and its bricks' keys."""
+    table, keys, bits = occupy(points, cell)
+    cells, surfels = np.zeros(64 * len(keys), np.int32), np.zeros((count_cells(bits) + 1, 8), np.float32)
+    level = Surfels(cell, table, cells, surfels)
+    _gather(level, keys, bits, points)
+    return level, keys
 
 
 @compiled

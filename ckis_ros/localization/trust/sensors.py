@@ -63,9 +63,10 @@ def weigh_agreement(
     return FaultUpdate(fault / ratio, math.log(ratio))
 
 
-def shared_error(records: Mapping[str, SensorRecord]) -> tuple[float, ...] | None:
+def shared_error(records: Mapping[str, SensorRecord], dof: int) -> tuple[float, ...] | None:
     """For each axis of the pose, the variance that no sensor at work can average away."""
-    errors = [one.shared_error for one in records.values() if one.shared_error]
+    given = [one.shared_error for one in records.values() if one.shared_error]
+    errors = [(*error, 0.0, 0.0, 0.0)[:dof] for error in given]  # A sensor may be written for either space.
     if len(errors) < 2:
         return errors[0] if errors else None
     return tuple(min(filter(None, axis), default=0.0) for axis in zip(*errors, strict=True))

@@ -127,5 +127,5 @@ def share_extras(channels: list[Channel], space: PoseSpace, use_odometry: bool) 
     layout = StateLayout(space, tuple(extras.values()))
     for channel in channels:
         channel.adapter.columns = layout.columns(channel.adapter.extras)
-    calibrates = use_odometry and not all(channel.input.needs_map for channel in channels)
+    calibrates = use_odometry and space is not SPACE and not all(one.input.needs_map for one in channels)
     return (*extras.values(), *(ODOMETRY if calibrates else ()))

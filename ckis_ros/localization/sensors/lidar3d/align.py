@@ -63,7 +63,7 @@ def climb(
             precision[a, b] /= max(novelty, 1e-6)
     first = -1 if fixed[0, 0] + fixed[1, 1] + fixed[2, 2] < (WIDTH * surfels.levels[0].cell) ** 2 else 0
     found = match(surfels.levels, points, centred, precision, correction, first, 0, 0.0)
-    evidence = weigh_scan(surfels.levels, points, origin, found.pose, found.fit)
+    evidence = weigh_scan(surfels, points, origin, found.pose, found.fit)
 
     for a in range(3):
         found.pose[a, 3] += surfels.origin[a]

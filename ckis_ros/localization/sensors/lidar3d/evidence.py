@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ckis_ros.localization.maps.matching import FEW_UPRIGHT, Fit
-from ckis_ros.localization.maps.surfels import FLAT, LEVELS, NORMAL, WEIGHT, Levels, Surfels, entry_at
+from ckis_ros.localization.maps.surfels import FLAT, LEVELS, NORMAL, WEIGHT, SurfelMap, Surfels, entry_at
 from ckis_ros.numerics.arrays import Floats, Singles
 from ckis_ros.numerics.jit import compiled, in_place, portable
 from ckis_ros.numerics.rotations import rotated
@@ -36,22 +36,26 @@ def ratio_of(score: float, piercing: float) -> float:
 
 
 @compiled
-def weigh_scan(levels: Levels, points: Singles, origin: Floats, pose: Floats, fit: Fit) -> Evidence:
+def weigh_scan(surfels: SurfelMap, points: Singles, origin: Floats, pose: Floats, fit: Fit) -> Evidence:
     """For `points` (4, n) that have that `fit` from a pose (4, 4), seen by a lidar at `origin` on the
     base."""
     sample, beams = min(points.shape[1], _SAMPLE), min(points.shape[1], _BEAMS) * (fit.score < _PLAIN)
-    start, end, unmapped, piercing = np.empty(3), np.empty(3), 0, 0
+    start, end, levels, blank, piercing = np.empty(3), np.empty(3), surfels.levels, 0, 0
     _place(pose, origin[0], origin[1], origin[2], start)
     for i in range(sample):
         _place(pose, points[0, i], points[1, i], points[2, i], end)
-        pierces = i < beams and _pierces(levels[0], start, end)
-        piercing += pierces
-        unmapped += entry_at(levels[LEVELS - 1], end[0], end[1], end[2]) == 0
-    piercing_share = piercing / max(beams, 1)
-    upright = max(fit.upright, 1.0) / points.shape[1]
-    mapped = min(max(1 - unmapped / sample / upright, fit.score, piercing_share / upright, 1e-3), 1.0)
-    judged = mapped * fit.upright / (mapped * fit.upright + FEW_UPRIGHT) * mapped
-    return Evidence(judged * ratio_of(fit.score / mapped, piercing_share), judged)
+        piercing += i < beams and _pierces(levels[0], start, end)
+        if entry_at(levels[0], end[0], end[1], end[2]) == 0:
+            covered = entry_at(surfels.footprint, end[0], end[1], 0.0) > 0
+            blank += not (covered and entry_at(levels[LEVELS - 1], end[0], end[1], end[2]) != 0)
+    # Shares of the upright points. A beam that ends where the map is blank may have pierced a wall on its
+    # way.
+    upright, pierced = max(fit.upright, 1.0) / points.shape[1], piercing / max(beams, 1)
+    mapped = min(
+        max(1 - blank / sample / upright, fit.score, 1e-3) + (pierced / upright if blank else 0.0), 1.0
+    )
+    judged = mapped * mapped * fit.upright / (mapped * fit.upright + FEW_UPRIGHT)
+    return Evidence(judged * ratio_of(fit.score / mapped, pierced), judged)
 
 
 @in_place

@@ -16,7 +16,7 @@ from ckis_ros.localization.filter.update import Proposal
 from ckis_ros.localization.maps.cloud import Cloud
 from ckis_ros.localization.maps.matching import reach_of
 from ckis_ros.localization.maps.peaks import best_peaks, coarsest_level, seeds_over, with_slides
-from ckis_ros.localization.maps.surfels import SurfelMap, build_levels, choose_cell
+from ckis_ros.localization.maps.surfels import SurfelMap, build_levels, choose_cell, footprint_of
 from ckis_ros.localization.motion.base import GUESSED, USUAL
 from ckis_ros.localization.motion.spatial.odometer import Odometer
 from ckis_ros.localization.motion.spatial.sweep import FEWEST_POINTS
@@ -51,7 +51,8 @@ class CloudModel:
     def __init__(self, cloud: Cloud) -> None:
         """Raises InputError."""
         self.size, self.cell = len(cloud.points), choose_cell(cloud.points)
-        self.surfels = SurfelMap(build_levels(cloud.points, self.cell), np.array(cloud.origin, np.float64))
+        levels = build_levels(cloud.points, self.cell)
+        self.surfels = SurfelMap(levels, footprint_of(levels[1]), np.array(cloud.origin, np.float64))
         if len(self.surfels.levels[0].surfels) <= _FEWEST_SURFELS:
             raise InputError(f"the map's {self.size:,} points show too little to localize in")
         self.floors = FloorPlan(self.surfels)
@@ -164,6 +165,8 @@ class CloudOnMap(Measurement):
                     peak = climb(self._surfels, points, self.origin, mean, wide, start, novelty)
                     if _is_another(peak, found):
                         found.append(peak)
+                best = max([peak.evidence.ratio for peak in found])
+                found = [peak for peak in found if peak.evidence.ratio > best - _WEAKEST]
             rows += [row] * len(found)
             peaks += found
         return rows, peaks
