@@ -33,6 +33,12 @@ def warm_up_3d() -> None:
     _warm_up_adapters("any.pcd")
 
 
+def warm_up_others_3d() -> None:
+    from ckis_ros.localization.sensors.warm_up import warm_up_others_in_space
+
+    warm_up_others_in_space()
+
+
 #: What `ckis compile` runs, by what each step is for.
 STEPS: dict[str, Callable[[], None]] = {
     "tracking with a lidar": warm_up_tracking,
@@ -42,4 +48,7 @@ STEPS: dict[str, Callable[[], None]] = {
 }
 
 #: What a point-cloud map needs besides.
-STEPS_3D: dict[str, Callable[[], None]] = {"tracking and searching in a point cloud": warm_up_3d}
+STEPS_3D: dict[str, Callable[[], None]] = {
+    "tracking and searching in a point cloud": warm_up_3d,
+    "the other sensors in space": warm_up_others_3d,
+}

@@ -23,6 +23,7 @@ GARBLED = "its returns are scattered, and match neither the map nor any earlier 
 
 LEAST_MAP_FIT, _LEAST_FIT = 0.55, 0.45  #: Scores below which the map is not followed, and nothing is.
 LATELY = 0.3  #: The share of a running mean that one sweep decides.
+_LIKE_THE_MAP = 0.95  # A sweep scores about this share on its own scenery of what it did on the map.
 _SCATTERED = 0.3  # Of the share of flat surfels that the scene had.
 _STILL_METRES, _STILL_RADIANS, _STILL_FIT = 0.03, 0.01, 0.6
 _IDENTITY = np.eye(4)
@@ -50,7 +51,8 @@ def continue_from(before: Odometer, foreseen: Foreseen, source: str) -> Continue
 
     if not (before.scenery_fit or before.unconfirmed or scenery.ends_with(last.source, last.keyframe)):
         scenery = scenery.with_keyframe(last.source, last.keyframe)
-    if followed := track(Reference(scenery.levels, _IDENTITY, before.scenery_fit), foreseen, _LEAST_FIT):
+    expected = before.scenery_fit or _LIKE_THE_MAP * before.map_fit
+    if followed := track(Reference(scenery.levels, _IDENTITY, expected), foreseen, _LEAST_FIT):
         usual = before.scenery_fit or followed.score
         return _continued(followed, before, scenery, usual + LATELY * (followed.score - usual))
     if not before.unconfirmed:

@@ -24,7 +24,7 @@ from ckis_ros.localization.trust.policy import POLICY
 from ckis_ros.numerics.arrays import Floats, Singles
 
 _LONGEST_GAP = 3.0  # Seconds. After a longer one, the accounts start again from dead reckoning.
-_FALLING = 0.9  # A sweep with less than this share of the usual score on the scenery is a keyframe.
+_FALLING = 0.9  # Of the usual score. On the scenery, a sweep that scores less is a keyframe.
 _IDENTITY = np.eye(4)
 
 
@@ -46,7 +46,10 @@ class SpatialOdometry:
         return Control((Step(delta, reckoned_noises(delta, seconds)),), seconds)
 
     def placed(self, odometer: Odometer, leader: Floats | None, fit: float) -> Odometer:
-        if leader is None or fit < LEAST_MAP_FIT:
+        # After a break, a middling fit is as likely to be that of another place.
+        if leader is None or fit < max(
+            LEAST_MAP_FIT, _FALLING * odometer.map_fit * bool(odometer.unconfirmed)
+        ):
             return odometer._replace(anchor=None)
         anchor = se3.matrix(se3.compose(tuple(leader[:6].tolist()), se3.inverse(odometer.pose)))
         usual = 0.0 if odometer.anchor is None else odometer.map_fit
