@@ -78,5 +78,6 @@ def admit(
         belief = Belief(places.mixture, Standing(log_masses, views, np.zeros(len(views), bool)))
     total = float(np.logaddexp.reduce(belief.standing.log_masses))
     trust.elsewhere = max(elsewhere - total, -POLICY.certain)
-    trust.covered = bool(candidates.omitted < belief.standing.views.max() - POLICY.left_out)
+    settled = trust.covered and trust.elsewhere < POLICY.unbroken  # As by another sensor.
+    trust.covered = settled or bool(candidates.omitted < belief.standing.views.max() - POLICY.left_out)
     return Belief(belief.mixture, belief.standing._replace(log_masses=belief.standing.log_masses - total))

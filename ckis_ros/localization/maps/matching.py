@@ -15,6 +15,7 @@ from numpy import float32
 from ckis_ros.localization.maps.surfels import LEVEL_SURFACE, NORMAL, WEIGHT, Levels, Surfels, entry_at
 from ckis_ros.numerics.arrays import Array, Floats, Singles
 from ckis_ros.numerics.jit import compiled, in_place, subroutine
+from ckis_ros.numerics.linalg import cholesky
 from ckis_ros.numerics.matrices import apply, assign, identity, plus, sandwich, solve
 from ckis_ros.numerics.rotations import diagonalise, turn
 
@@ -30,6 +31,7 @@ _SETTLED = 0.04  # Of σ. A step that moves the points by less ends a level.
 _REPAIR = 0.25  # Cells that the points may move before they are paired afresh.
 _STEPS, _LONGEST_STRIDE = 10, 4.0
 _NORMAL_VARIANCE = 0.001  # Radians², of a normal's direction.
+_FIRM = 5.0
 
 
 class Fit(NamedTuple):
@@ -83,6 +85,7 @@ def match(
     gradient, information, reach = np.zeros(size), np.zeros((size, size)), reach_of(points)
     # Every level has the finest's worth, or the prior would keep the coarse ones from drawing the pose in.
     held, gain = identity(rows + 1), 2 * min(INDEPENDENT_POINTS, total) / (WIDTH * levels[0].cell) ** 2
+    free = False
     for stage in range(first, last - 2, -1):  # The last level comes twice: with few points, and with all.
         level, final = levels[max(stage, last)], stage < last
         count, width = total if final else min(total, FEW_POINTS), WIDTH * level.cell
@@ -98,8 +101,9 @@ def match(
             _sum(pairs, count, width, gain / count, weighted, gram)
             if stage <= 0 and unpaired > _REPAIR * level.cell:  # Until then it does no harm to slide.
                 held = _held_directions(gram, reach)
+                free = held[0, 0] + held[1, 1] + held[2, 2] + held[3, 3] + held[4, 4] + held[5, 5] < 6
             unpaired = 0.0 if unpaired > _REPAIR * level.cell else unpaired
-            kept, pull = sandwich(held, gram), apply(precision, correction)
+            kept, pull = sandwich(held, gram) if free else gram, apply(precision, correction)
             assign(information[:rows, :rows], kept)
             for a in range(size):
                 gradient[a] = -kept[a, rows] if a < rows else 0.0
@@ -210,6 +214,11 @@ def _held_directions(gram: Floats, reach: float) -> Floats:
         for b in range(6):
             scaled[a, b] = gram[a, b] / (reach if a > 2 else 1.0) / (reach if b > 2 else 1.0)
     leak = _NORMAL_VARIANCE * (scaled[0, 0] + scaled[1, 1] + scaled[2, 2])
+    lower, firm = cholesky(plus(scaled, -_FIRM * leak, identity(6))), True
+    for a in range(6):
+        firm &= lower[a, a] ** 2 > 1e-3 * leak
+    if firm:  # Every eigenvalue is far above the leak, as it nearly always is.
+        return identity(len(gram))
     diagonalise(scaled, axes)
     keep[len(gram) - 1, len(gram) - 1] = 1.0
     for k in range(6):

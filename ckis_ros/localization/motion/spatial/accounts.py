@@ -61,7 +61,7 @@ _GYRO = Noise((0.02, 0.02, 0.02), (2e-4, 2e-4, 2e-4), math.inf, 0.001, 0.01)
 #: Of the force's bias and of gravity: standard deviations at first, and of their change in a second. Gravity
 #: seems to change as the frame drifts.
 _FIRST_BIAS, _FIRST_GRAVITY, _BIAS_WALK, _GRAVITY_WALK = 0.15, 3.0, 0.002, 0.02
-_ABRUPT = np.diag(np.square([1.5, 1.0, 0.3, 0.3, 0.3, 1.0, *[0.0] * 6]))  # Of the rates.
+_ABRUPT = np.diag(np.square([1.5, 1.0, 0.5, 0.5, 0.5, 1.0, *[0.0] * 6]))  # Of the rates.
 _LATELY = 0.2  # The share of the agitation that one sweep decides.
 _MOST_AGITATION = 30.0, 1000.0
 _FADING, _MOST_EVIDENCE = (

@@ -18,7 +18,7 @@ from ckis_ros.numerics.rotations import gap_between
 UNTEMPERED = 6.0
 
 _MOST_SEEDS = 96
-_HOPELESS = 0.75  # Of the usual score.
+_HOPELESS, _USUAL = 0.75, 0.75  # A share of the usual score, and that score on a real map.
 _UNLIKELY = 14.0  # A squared Mahalanobis distance from the foresight.
 #: In units of the score: by how much another peak must win, what each squared σ from the foresight costs it,
 #: and how far short of enough the nearby peaks must fall for all to be tried.
@@ -78,21 +78,23 @@ class Exploration:
         self._covariance = turn @ wide.covariance[:6, :6] @ turn.T
         self._precision = np.linalg.inv(self._covariance)
 
-    def surprise(self, found: Found) -> float:
+    def _surprise(self, found: Found) -> float:
         """Its squared Mahalanobis distance from the foresight."""
         gap = gap_between(self._centre, found.likelihood.pose)
         return float(gap @ self._precision @ gap)
 
     def is_doubtful(self, found: Found, enough: float) -> bool:
         """Whether it may well be a place that only looks like the right one."""
-        return self.surprise(found) > (_UNLIKELY if found.fit.score > enough else _UNLIKELY / 2)
+        gap = gap_between(self._centre, found.likelihood.pose)[:3]
+        surprise = float(gap @ np.linalg.solve(self._covariance[:3, :3], gap))
+        return surprise > (_UNLIKELY if found.fit.score > enough else _UNLIKELY / 2)
 
     def best(self, nearest: Found, enough: float) -> Found:
         """By ever dearer means, until a peak scores `enough`, or nearly that after the cheap ones."""
         peaks, best, merit = (
             [nearest],
             nearest,
-            nearest.fit.score - _SURPRISE * self.surprise(nearest) + _BETTER,
+            nearest.fit.score - _SURPRISE * self._surprise(nearest) + _BETTER,
         )
         for attempt, short in (
             (self._from_afar, 0.0),
@@ -104,8 +106,11 @@ class Exploration:
         ):
             if best.fit.score >= enough - short:
                 break
-            peaks.append(found := attempt(max(peaks, key=lambda one: one.fit.score)))
-            surprise = self.surprise(found)
+            highest = max(peaks, key=lambda one: one.fit.score)
+            if attempt == self._slid and highest.fit.score < _HOPELESS * min(enough, _USUAL):
+                continue  # It is on no plateau.
+            peaks.append(found := attempt(highest))
+            surprise = self._surprise(found)
             # Only a good match shows that the base did what nothing foretold.
             if found.fit.score - _SURPRISE * surprise > merit and (
                 surprise < _UNLIKELY or found.fit.score > enough

@@ -31,6 +31,8 @@ def deskew(points: Singles, knots: Floats, half: float, to_stamp: bool) -> Singl
 
     `knots` (KNOTS + 1, 4, 4) are the base's poses at even times through it and then at its stamp.
     """
+    if not half and not to_stamp:
+        return points
     moves, frame = np.zeros((KNOTS, 3, 4), np.float32), knots[KNOTS if to_stamp else KNOTS // 2]
     for k in range(KNOTS):
         for a in range(3):

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from ckis_ros.geometry import se3
+from ckis_ros.localization.maps.peaks import coarsest_level
 from ckis_ros.localization.motion.spatial.accounts import (
     MOMENTUM,
     Account,
@@ -25,6 +26,7 @@ from ckis_ros.localization.motion.spatial.sweep import Sweep
 from ckis_ros.numerics.arrays import Floats
 
 _SUSPECT = 0.03  # A score this far below the usual has other peaks tried.
+_ASTRAY = 2.0  # Coarse cells by which points may be misplaced, from which the match starts on those.
 _FALLEN = 0.75  # Of the usual score. Below it, the match is given up.
 
 
@@ -67,9 +69,18 @@ def coast(foreseen: Foreseen) -> Followed:
 def track(reference: Reference, foreseen: Foreseen, least: float) -> Followed | None:
     """None if the sweep scores below `least`, or far below what is usual."""
     sweep, leader, foresights = foreseen.sweep, foreseen.leader(foreseen.accounts), foreseen.foresights
-    found, usual, doubtful = follow(reference, sweep, foresights[leader]), reference.usual or least, False
+    astray, coarsest = (
+        spread(foresights[leader], sweep.points),
+        coarsest_level(reference.levels, sweep.points),
+    )
+    first = coarsest if astray > _ASTRAY * reference.levels[coarsest].cell else 0
+    found, usual, doubtful = (
+        follow(reference, sweep, foresights[leader], first),
+        reference.usual or least,
+        False,
+    )
     enough = max(usual - _SUSPECT, least)
-    unguided = not reference.usual and spread(foresights[leader], sweep.points) > reference.levels[1].cell
+    unguided = not reference.usual and astray > reference.levels[1].cell
     if unguided or found.fit.score_or(usual) < enough:
         wide = unforetold(foreseen.accounts[MOMENTUM], foreseen.sources, foreseen.start)
         exploration = Exploration(reference, sweep, wide)

@@ -121,6 +121,11 @@ class CloudOnMap(Measurement):
             prior = self._on_floors(prior)
         rows, peaks = self._peaks(prior, novelty)
         ratios = np.array([peak.evidence.ratio for peak in peaks])
+        if len(peaks) > 1 and log_masses.item(0) > -math.inf:
+            # Where the map is blank at the leader, the place may well be built like the one that a rival is
+            # at.
+            judged = np.array([peak.evidence.judged for peak in peaks])
+            ratios = np.minimum(ratios, ratios * np.minimum(judged[0] / (judged + 1e-9), 1.0))
         best, first = max(ratios.tolist()), peaks[0]
         slack = _INDIFFERENCE + _CHANGED_SLACK * (1 - min(max(best, 0.0) / _GOOD_RATIO, 1.0)) ** 2
         heights = [-novelty * beyond_slack(best - ratio, slack) for ratio in ratios.tolist()]
