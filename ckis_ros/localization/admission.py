@@ -32,6 +32,10 @@ def admit(
     prior, rows = approximation.proposal.prior, approximation.proposal.guides.rows
     is_spatial = prior.noises.shape[-1] > Z
     elsewhere = trust.elsewhere if known else 0.0
+    if known and trust.covered and elsewhere < 0 and trust.phase is not Phase.TRUSTED:
+        ratios = approximation.view_ratios
+        if ratios is not None and candidates.omitted >= ratios.max() - POLICY.left_out:
+            return known  # A few of many look-alikes add nothing to what another sensor has narrowed down.
     if known and not trust.covered and trust.phase is not Phase.TRUSTED and not known.standing.tracked.all():
         # The last search left out places as good as those that it kept, so what became of them shows nothing.
         known = known.track() if known.standing.tracked.any() else None
@@ -78,6 +82,5 @@ def admit(
         belief = Belief(places.mixture, Standing(log_masses, views, np.zeros(len(views), bool)))
     total = float(np.logaddexp.reduce(belief.standing.log_masses))
     trust.elsewhere = max(elsewhere - total, -POLICY.certain)
-    settled = trust.covered and trust.elsewhere < POLICY.unbroken  # As by another sensor.
-    trust.covered = settled or bool(candidates.omitted < belief.standing.views.max() - POLICY.left_out)
+    trust.covered = bool(candidates.omitted < belief.standing.views.max() - POLICY.left_out)
     return Belief(belief.mixture, belief.standing._replace(log_masses=belief.standing.log_masses - total))

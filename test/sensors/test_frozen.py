@@ -10,6 +10,7 @@ from pipeline.driving import LIDAR, parked, simulate
 from pipeline.test_inputs import XYZ, as_cloud
 
 from ckis_ros.geometry.rigid import IDENTITY
+from ckis_ros.geometry.space import PLANE
 from ckis_ros.pipeline.channels.repeats import RepeatDetector
 from ckis_ros.simulation.beacons import Detector, PoseSource, Radio, Receiver
 from ckis_ros.simulation.motion import Trajectory
@@ -152,7 +153,7 @@ def test_scans_with_no_returns_are_not_frozen():
 
 
 def test_a_large_cloud_that_differs_in_one_byte_is_new():
-    detector, cloud = RepeatDetector(), np.zeros(4_000_000, np.uint8)
+    detector, cloud = RepeatDetector(PLANE), np.zeros(4_000_000, np.uint8)
     changed = cloud.copy()
     changed[1] = 1
     found = [detector.remember("lidar", data, 0, IDENTITY, None) for data in (cloud, cloud.copy(), changed)]

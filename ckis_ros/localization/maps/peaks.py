@@ -38,12 +38,12 @@ def slide(
     return best if np.abs(best - pose).max() > cell / 2 else None
 
 
-def with_slides(levels: Levels, points: Singles, peaks: Floats, covariance: Floats) -> Floats:
+def with_slides(levels: Levels, points: Singles, peaks: Floats) -> Floats:
     """The peaks (m, 4, 4), and any better ones that they slide to."""
     few, found = np.ascontiguousarray(points[:, :FEW_POINTS]), list(peaks)
     for peak in peaks:
         information = match(levels, few, peak, np.eye(6), np.zeros(6), 0, 0, 0.0).information
-        if (slid := slide(levels, few, peak, information, covariance)) is not None:
+        if (slid := slide(levels, few, peak, information, np.eye(6))) is not None:
             found.append(slid)
     return np.reshape(found, (-1, 4, 4))
 

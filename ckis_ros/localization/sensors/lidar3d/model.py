@@ -34,6 +34,7 @@ _FEWEST_SURFELS = 20
 _MAX_PLACES, _MAX_PEAKS = 24, 4
 _WEAKEST = 6.0  # Nats below the best, for a place or a peak.
 _MOST_SEEDS, _EXPLORED_ROWS = 96, 2
+_ONE_CLIMB = 0.6  # Cells of spread that one climb can cross.
 _CROWD, _CROWD_POINTS = 6, 700  # With more hypotheses than the first, each is matched by so many points.
 _SEARCH_SHARPNESS, _SEARCH_PENALTY = 1.6, 2.0
 #: Identical places fall on the cells differently, and what has moved favours some wrong place by chance.
@@ -164,7 +165,7 @@ class CloudOnMap(Measurement):
             usual = own + prior.noises[row, USUAL]
             found = [climb(self._surfels, points, self.origin, mean, usual, mean, novelty)]
             guessed = len(prior.noise_shares) > GUESSED
-            if row < _EXPLORED_ROWS and (guessed or usual.trace() > self._model.cell**2):
+            if row < _EXPLORED_ROWS and (guessed or usual.trace() > (_ONE_CLIMB * self._model.cell) ** 2):
                 wide = own + prior.noises[row, -1 if guessed else USUAL]
                 for start in self._starts(mean, wide):
                     peak = climb(self._surfels, points, self.origin, mean, wide, start, novelty)
@@ -182,9 +183,7 @@ class CloudOnMap(Measurement):
         centre, reach = self._surfels.local(se3.matrix(mean)), reach_of(self._points)
         first, spread = coarsest_level(levels, self._points), fixed @ covariance @ fixed.T
         seeds = seeds_over(centre, spread, levels[first].cell, reach, _MOST_SEEDS)
-        peaks = with_slides(
-            levels, self._points, best_peaks(levels, self._points, seeds, first, _MAX_PEAKS), spread
-        )
+        peaks = with_slides(levels, self._points, best_peaks(levels, self._points, seeds, first, _MAX_PEAKS))
         return [np.array(self._surfels.coordinates(peak)) for peak in peaks]
 
     def _on_floors(self, prior: Prior) -> Prior:

@@ -107,7 +107,7 @@ def stand_and_turn(
     best = best[np.argsort(255 - scores[best], kind="stable")[:_MOST_STARTS]]
     best = best[(scores[best] >= _NEARLY_BEST * scores.max()) | (np.arange(len(best)) < _FEWEST_STARTS)]
     poses = _poses(floors[best // len(turns)], turns[best % len(turns)]) @ levelled
-    return with_slides(levels, points, best_peaks(levels, points, poses, level, most), np.eye(6))
+    return with_slides(levels, points, best_peaks(levels, points, poses, level, most))
 
 
 @compiled
