@@ -48,7 +48,7 @@ setup(
         "test": TEST,  # colcon runs pytest only if this names it.
         "dev": [*TEST, "mypy", "ruff"],
         # joblib is for `particles`, which the Makefile installs apart: it would take NumPy back to 1.x.
-        "benchmarks": ["filterpy", "goodpoints==0.6.3", "joblib", *SWEEP],
+        "benchmarks": ["filterpy", "goodpoints==0.6.3", "joblib", "small_gicp", *SWEEP],
     },
     entry_points={
         "console_scripts": [

@@ -1,0 +1,1 @@
+"""Localizing in six degrees of freedom, in a point-cloud map."""
