@@ -50,6 +50,7 @@ def error_row(outcome: Outcome) -> list:
         verdict(rmse <= most and not wrong),
         f"{100 * rms(theirs.errors):,.1f}",
         np.sum(theirs.errors > FAR),
+        f"{100 * rms(theirs.errors[theirs.errors <= FAR]):.1f}",
     ]
 
 
@@ -110,8 +111,12 @@ def main() -> None:
     )
     page.text(
         f"small_gicp {version('small_gicp')} runs in the same process: GICP on one thread, from constant "
-        f"velocity, with voxels of {gicp.VOXEL:g} m, pairing points within {gicp.REACHES[0]:g} m and then "
-        f"{gicp.REACHES[1]:g} m. It has no way to recover, so an RMSE of metres means that it lost track."
+        f"velocity, with voxels of {gicp.VOXEL:g} m in the scan and {gicp.MAP_VOXEL:g} m in the map, "
+        f"{gicp.NEIGHBOURS} neighbours and up to {gicp.ITERATIONS} iterations, pairing points within "
+        f"{gicp.REACHES[0]:g} m and then {gicp.REACHES[1]:g} m. It has no way to recover, so when it is over "
+        f"{gicp.LOST:g} m wrong it is given the reference's pose and velocity. Its figures are sensitive to "
+        "these settings: the set-up from which the targets came needed no such help, and had 23.8, 14.5 and "
+        "5.1 cm on the three runs. A few bad scans make most of its RMSE, so that is also given without them."
     )
     page.heading("Error")
     page.text(
@@ -128,6 +133,7 @@ def main() -> None:
         "",
         "small_gicp",
         f"Its scans over {FAR:g} m",
+        "Without them",
     ]
     page.table(header, map(error_row, outcomes))
     page.heading("CPU")

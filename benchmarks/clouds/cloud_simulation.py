@@ -183,7 +183,7 @@ def floors_row(name: str, trials: list[Trial]) -> list:
 
 
 def main() -> None:
-    options = Options(__doc__, seeds=4)
+    options = Options(__doc__, seeds=6)
     page = options.page("cloud_simulation", "Simulated runs in a point cloud", __doc__, real=False)
     by_seed = in_parallel(partial(run_seed, options), options.seeds)
     results = {name: [trials[name] for trials in by_seed] for name in by_seed[0]}

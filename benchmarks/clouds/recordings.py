@@ -25,6 +25,7 @@ from ckis_ros.simulation.messages import Record
 from ckis_ros.simulation.trace import Trace, collect, feed, new_pipeline
 
 NAMES = ("balm-walk", "kitti-streets", "orchard-mid360")
+_ROBOT = {"base_frame_id": "base_link", "use_odometry": False}
 DEVELOPED_ON = (
     "**The design was developed on these three runs**, so expect other recordings to do somewhat worse. "
     "They hold a lidar alone: no odometry, IMU or point times."
@@ -82,7 +83,7 @@ class Recording:
 
     def localize(self, parameters: Parameters, seed: int, pose: Pose | None, *first: Record) -> Trace:
         """From a pose or from none, with any records `first`. `cpu_us` is that of the whole process."""
-        parameters = parameters.updated({"map_file": str(self.map_file), "use_odometry": False})
+        parameters = parameters.updated({"map_file": str(self.map_file), **_ROBOT})
         pipeline = new_pipeline(parameters, seed, prepared(self.map_file).pipeline)
         if pose:
             pipeline.set_pose(pose)
@@ -92,7 +93,7 @@ class Recording:
         ]
         results = list(_timed(feed(pipeline, [*self.static, *first, *scans])))
         trace = collect(results, messages.nanoseconds(0), parameters, SPACE)
-        assert len(trace) == len(self), f"scans were dropped: {pipeline.dropped}"
+        assert not pipeline.dropped, f"scans were dropped: {pipeline.dropped}"
         return replace(trace, truth=self.reference)
 
 
