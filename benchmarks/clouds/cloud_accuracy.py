@@ -120,8 +120,8 @@ def main() -> None:
     )
     page.heading("Error")
     page.text(
-        "The error of the position counts at every scan from the first published pose on, even if that "
-        f"scan's pose is withheld. A pose is wrong if it is published over {FAR:g} m and 3σ from the "
+        "The error of the position counts at every scan for which TF gives one, even if map→odom is "
+        f"withheld then. A pose is wrong if it is published over {FAR:g} m and 3σ from the "
         "reference; one such pose misses the target."
     )
     header = [

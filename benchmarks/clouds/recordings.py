@@ -93,7 +93,8 @@ class Recording:
         ]
         results = list(_timed(feed(pipeline, [*self.static, *first, *scans])))
         trace = collect(results, messages.nanoseconds(0), parameters, SPACE)
-        assert not pipeline.dropped, f"scans were dropped: {pipeline.dropped}"
+        if len(trace) != len(self) or not pipeline.updates:
+            raise RuntimeError(f"the scans were not all answered: {pipeline.diagnostics()}")
         return replace(trace, truth=self.reference)
 
 
