@@ -13,6 +13,7 @@ from ckis_ros.numerics.matrices import assign, identity
 _SAME_METRES, _SAME_TURN = 0.3, 1 + 2 * math.cos(0.12)  # The second is the trace of a rotation.
 _SPREAD = 1.1127756842787053 ** -np.arange(1.0, 7.0)
 _FEWEST_CELLS = 3.2  # A level is of use to a scan whose mean range spans so many of its cells.
+_FAR_BEHIND, _RUNNERS_UP = 0.25, 11  # A gap in the score, and how many peaks are kept whatever theirs.
 _MOST_SLIDES = 8, 2, 2  # Cells, each way.
 
 
@@ -39,11 +40,15 @@ def slide(
 
 
 def with_slides(levels: Levels, points: Singles, peaks: Floats) -> Floats:
-    """The peaks (m, 4, 4), and any better ones that they slide to."""
-    few, found = np.ascontiguousarray(points[:, :FEW_POINTS]), list(peaks)
-    for peak in peaks:
-        information = match(levels, few, peak, np.eye(6), np.zeros(6), 0, 0, 0.0).information
-        if (slid := slide(levels, few, peak, information, np.eye(6))) is not None:
+    """The peaks (m, 4, 4), best first, less any that are far behind; and the better ones that they slide
+    to."""
+    few, found, best = np.ascontiguousarray(points[:, :FEW_POINTS]), [], 0.0
+    for rank, peak in enumerate(peaks):
+        matched = match(levels, few, peak, np.eye(6), np.zeros(6), 0, 0, 0.0)
+        best = max(best, matched.fit.score)
+        if (close := matched.fit.score > best - _FAR_BEHIND) or rank < _RUNNERS_UP:
+            found.append(peak)
+        if close and (slid := slide(levels, few, peak, matched.information, np.eye(6))) is not None:
             found.append(slid)
     return np.reshape(found, (-1, 4, 4))
 

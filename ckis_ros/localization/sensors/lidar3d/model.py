@@ -15,7 +15,7 @@ from ckis_ros.localization.filter.proposal import Guides
 from ckis_ros.localization.filter.update import Proposal
 from ckis_ros.localization.maps.cloud import Cloud
 from ckis_ros.localization.maps.matching import reach_of
-from ckis_ros.localization.maps.peaks import best_peaks, coarsest_level, seeds_over, with_slides
+from ckis_ros.localization.maps.peaks import best_peaks, coarsest_level, seeds_over, slide, with_slides
 from ckis_ros.localization.maps.surfels import SurfelMap, build_levels, choose_cell, footprint_of
 from ckis_ros.localization.motion.base import GUESSED, USUAL
 from ckis_ros.localization.motion.spatial.odometer import Odometer
@@ -35,6 +35,8 @@ _MAX_PLACES, _MAX_PEAKS = 24, 4
 _WEAKEST = 6.0  # Nats below the best, for a place or a peak.
 _MOST_SEEDS, _EXPLORED_ROWS = 96, 2
 _ONE_CLIMB = 0.6  # Cells of spread that one climb can cross.
+_NEW_ENOUGH = 0.1  # A view that is less new than this teaches nothing.
+_CHECKUP = 16  # Scans.
 _CROWD, _CROWD_POINTS = 6, 700  # With more hypotheses than the first, each is matched by so many points.
 _SEARCH_SHARPNESS, _SEARCH_PENALTY = 1.6, 2.0
 #: Identical places fall on the cells differently, and what has moved favours some wrong place by chance.
@@ -105,6 +107,7 @@ class CloudOnMap(Measurement):
         return SensorNoise((1.0, 1.0))
 
     def tune(self, noise: SensorNoise, wander: float) -> None:
+        self._is_checkup = noise.readings % _CHECKUP == 2
         self._scales = scatter, misfit = noise.scales
         position = (_MAP_ERROR * scatter * _SCATTER * self._model.cell) ** 2
         angle, (x, y, yaw, z, roll, pitch) = (
@@ -121,6 +124,8 @@ class CloudOnMap(Measurement):
         if prior.mixture.covariances.item(0, Z, Z) > UNPLACED**2:
             prior = self._on_floors(prior)
         rows, peaks = self._peaks(prior, novelty)
+        if self._is_checkup and len(peaks) == 1 and novelty > _NEW_ENOUGH:
+            prior, peaks[0] = self._on_near_face(prior, peaks[0], novelty)
         ratios = np.array([peak.evidence.ratio for peak in peaks])
         if len(peaks) > 1 and log_masses.item(0) > -math.inf:
             # Where the map is blank at the leader, the place may well be built like the one that a rival is
@@ -149,7 +154,7 @@ class CloudOnMap(Measurement):
         )
 
     def _scatter(self, peak: Peak, novelty: float) -> tuple[float, float]:
-        if novelty < 0.1 or peak.evidence.ratio < POLICY.explained:
+        if novelty < _NEW_ENOUGH or peak.evidence.ratio < POLICY.explained:
             return math.nan, math.nan
         scatter, misfit = self._scales
         return (peak.fit.scatter / (scatter * _SCATTER * self._model.cell)) ** 2, (
@@ -176,6 +181,26 @@ class CloudOnMap(Measurement):
             rows += [row] * len(found)
             peaks += found
         return rows, peaks
+
+    def _on_near_face(self, prior: Prior, peak: Peak, novelty: float) -> tuple[Prior, Peak]:
+        """A pose that has settled on the far face of a thin wall or floor would stay there for good."""
+        if peak.evidence.ratio < POLICY.explained:
+            return prior, peak
+        surfels, thickness = self._surfels, (0.8 * self._model.cell) ** 2 * np.eye(6)
+        pose, fixed = surfels.local(se3.matrix(peak.centre)), se3.from_fixed_axes(peak.centre)
+        slid = slide(surfels.levels, self._points, pose, fixed.T @ peak.information @ fixed, thickness)
+        if slid is None:
+            return prior, peak
+        wider = prior._replace(noises=prior.noises + 9 * _SLACK)
+        mean, covariance = prior.mixture.means[0, :6], wider.total_covariances()[0, :6, :6].copy()
+        other = climb(
+            surfels, self._points, self.origin, mean, covariance, np.array(surfels.coordinates(slid)), novelty
+        )
+        return (
+            (wider, other)
+            if other.evidence.ratio > peak.evidence.ratio + 2 * _INDIFFERENCE
+            else (prior, peak)
+        )
 
     def _starts(self, mean: Floats, covariance: Floats) -> list[Floats]:
         """The best poses anywhere within a prior that is too wide for one climb."""

@@ -6,7 +6,7 @@ through every heading, and a few upright points are looked up. The best of those
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -18,29 +18,32 @@ from ckis_ros.localization.maps.surfels import (
     NORMAL,
     Levels,
     SurfelMap,
-    Surfels,
     build_levels,
-    entry_at,
 )
 from ckis_ros.localization.sensors.lidar3d.ground import Stance, find_floors, find_ground, frame_on
+from ckis_ros.localization.sensors.lidar3d.occupancy import Occupancy, index_in, occupancy_of
 from ckis_ros.numerics.arrays import Array, Floats, Singles
 from ckis_ros.numerics.jit import compiled
 
 HEADINGS = 72
-_POINTS, _BATCH = 96, 6  # A pose is given up after any batch of points that leaves it far behind the best.
+_POINTS, _KEEPING_UP = (
+    96,
+    0.85,
+)  # A floor is given up once its best heading falls behind that share of the best.
 _FEWEST = 8
 _FARTHEST = 25.0  # Cells. Further points would slip between two headings.
-_MOST_FLOORS = 60_000  # A map with more is searched at the coarsest level.
+_HOPELESS = 0.6  # Of the best score.
+_MOST_FLOORS = 200_000  # A map with more is searched at the coarsest level.
 _LIDAR_HEIGHTS = (0.5, 1.5)  # Metres.
 #: Poses are matched if they score this share of the best, but no fewer and no more than so many.
-_NEARLY_BEST, _FEWEST_STARTS, _MOST_STARTS = 0.9, 200, 4000
+_NEARLY_BEST, _FEWEST_STARTS, _MOST_STARTS = 0.9, 100, 4000
 
 
 class FloorPlan:
     """The map's floors, at the two coarser levels. They are found by the first search, on its thread."""
 
     def __init__(self, surfels: SurfelMap) -> None:
-        self._surfels = surfels
+        self._surfels, self._occupancy = surfels, cache(lambda level: occupancy_of(surfels.levels[level]))
 
     @cached_property
     def _floors(self) -> dict[int, Floats]:
@@ -56,7 +59,7 @@ class FloorPlan:
 
     def effort(self, region: tuple[float, ...]) -> float:
         """Roughly the seconds of CPU that a search takes."""
-        return 0.03 + len(self.within(self._level(0.0, region), region)) / 100_000
+        return 0.03 + len(self.within(self._level(0.0, region), region)) / 300_000
 
     def _level(self, reach: float, region: tuple[float, ...]) -> int:
         """The level to search, for a scan of that mean range."""
@@ -73,11 +76,12 @@ class FloorPlan:
         if len(region) > 4 and region[5] - region[4] < math.tau:
             half = (region[5] - region[4]) % math.tau / 2
             headings = headings[np.abs(wrap(headings - region[4] - half)) <= half + math.pi / HEADINGS]
-        if ground := find_ground(points, origin, up, levels[0].cell / 3):
-            yield stand_and_turn(levels, level, floors, headings, points, ground, most)
-        for height in _LIDAR_HEIGHTS if not ground else ():
+        ground = find_ground(points, origin, up, levels[0].cell / 3)
+        for stance in (
+            [ground] if ground else [Stance(up, high - float(up @ origin)) for high in _LIDAR_HEIGHTS]
+        ):
             yield stand_and_turn(
-                levels, level, floors, headings, points, Stance(up, height - float(up @ origin)), most
+                levels, level, self._occupancy(level), floors, headings, points, stance, most
             )
 
 
@@ -94,7 +98,14 @@ def upright_points(points: Singles, stance: Stance, cell: float) -> Singles:
 
 
 def stand_and_turn(
-    levels: Levels, level: int, floors: Floats, headings: Floats, points: Singles, stance: Stance, most: int
+    levels: Levels,
+    level: int,
+    grid: Occupancy,
+    floors: Floats,
+    headings: Floats,
+    points: Singles,
+    stance: Stance,
+    most: int,
 ) -> Floats:
     """The `most` best poses (m, 4, 4) on those `floors` (n, 6) and `headings`, in the surfels' frame."""
     upright = upright_points(points, stance, levels[level].cell)
@@ -102,8 +113,8 @@ def stand_and_turn(
         return np.empty((0, 4, 4))
     levelled = stance.levelled()
     turns = headings - math.atan2(levelled[1, 0], levelled[0, 0])
-    scores = _score(levels[level], floors, turns, upright).ravel()
-    best = np.flatnonzero(scores)
+    scores = _score(grid, floors, turns, upright).ravel()
+    best = np.flatnonzero(scores > _HOPELESS * scores.max())
     best = best[np.argsort(255 - scores[best], kind="stable")[:_MOST_STARTS]]
     best = best[(scores[best] >= _NEARLY_BEST * scores.max()) | (np.arange(len(best)) < _FEWEST_STARTS)]
     poses = _poses(floors[best // len(turns)], turns[best % len(turns)]) @ levelled
@@ -111,45 +122,38 @@ def stand_and_turn(
 
 
 @compiled
-def _score(level: Surfels, floors: Floats, turns: Floats, points: Singles) -> Array:
-    """(floors, turns): 2 for each point in a cell that holds some of the map, and 1 for each beside one."""
-    count = points.shape[1]
-    scores, turned = (
-        np.zeros((len(floors), len(turns)), np.uint8),
-        np.empty((len(turns), 2, count), np.float32),
-    )
-    for t in range(len(turns)):
+def _score(grid: Occupancy, floors: Floats, turns: Floats, points: Singles) -> Array:
+    """(floors, turns): the sum of the grid's values at the points."""
+    count, headings = points.shape[1], len(turns)
+    scores, turned = np.zeros((len(floors), headings), np.uint8), np.empty((count, 2, headings), np.float32)
+    for t in range(headings):
         c, s = math.cos(turns[t]), math.sin(turns[t])
         for i in range(count):
-            turned[t, 0, i], turned[t, 1, i] = (
+            turned[i, 0, t], turned[i, 1, t] = (
                 c * points[0, i] - s * points[1, i],
                 s * points[0, i] + c * points[1, i],
             )
-    best, frame = count, np.empty((3, 4), np.float32)
+    best, frame, indices = count, np.empty((3, 4), np.float32), np.empty(headings, np.uint32)
     for f in range(len(floors)):
-        rotation = frame_on(floors[f, 3:])
+        rotation, totals = frame_on(floors[f, 3:]), scores[f]
         for a in range(3):
-            frame[a, 0], frame[a, 1], frame[a, 2], frame[a, 3] = (
-                rotation[a, 0],
-                rotation[a, 1],
-                rotation[a, 2],
-                floors[f, a],
-            )
-        for t in range(len(turns)):
-            total = 0
-            for first in range(0, count, _BATCH):
-                end = min(first + _BATCH, count)
-                for i in range(first, end):
-                    u, v, w = turned[t, 0, i], turned[t, 1, i], points[2, i]
-                    x = frame[0, 0] * u + frame[0, 1] * v + frame[0, 2] * w + frame[0, 3]
-                    y = frame[1, 0] * u + frame[1, 1] * v + frame[1, 2] * w + frame[1, 3]
-                    z = frame[2, 0] * u + frame[2, 1] * v + frame[2, 2] * w + frame[2, 3]
-                    entry = entry_at(level, x, y, z)
-                    total += int(entry > 0) + int(entry != 0)
-                if total < 0.85 * best * end / count - math.sqrt(end):
-                    total = 0
-                    break
-            scores[f, t], best = total, max(best, total)
+            for b in range(4):
+                frame[a, b] = (rotation[a, b] if b < 3 else floors[f, a]) / grid.cell
+        xu, xv, yu, yv, zu, zv = frame[0, 0], frame[0, 1], frame[1, 0], frame[1, 1], frame[2, 0], frame[2, 1]
+        for i in range(count):
+            x, y = frame[0, 2] * points[2, i] + frame[0, 3], frame[1, 2] * points[2, i] + frame[1, 3]
+            z, highest = frame[2, 2] * points[2, i] + frame[2, 3], 0
+            for t in range(headings):
+                u, v = turned[i, 0, t], turned[i, 1, t]
+                indices[t] = index_in(grid, x + xu * u + xv * v, y + yu * u + yv * v, z + zu * u + zv * v)
+            for t in range(headings):
+                totals[t] += grid.values[indices[t]]
+                highest = max(highest, totals[t])
+            if highest < _KEEPING_UP * best * (i + 1) / count - math.sqrt(i + 1):
+                for t in range(headings):
+                    totals[t] = 0
+                break
+            best = max(best, highest)
     return scores
 
 
