@@ -1,7 +1,7 @@
 """Finding the robot in a real point-cloud map: from no pose, a rough one, a wrong one, and on a wrong map."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from benchmarks.clouds.recordings import DEVELOPED_ON, Recording, recording
 from benchmarks.page import Page, trials, verdict
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.simulation import messages
+from ckis_ros.simulation.messages import Record
 from ckis_ros.simulation.trace import Trace
 
 SCANS = 15  #: In a trial.
@@ -22,8 +23,14 @@ WRONG_POSE_TRIALS, WRONG_MAP_TRIALS = 10, 3  #: At most. A robot that isn't foun
 LOOKS_ALIKE = "orchard-mid360"  #: Where it is right to stay `ambiguous`.
 
 
-def stretches(run: Recording, count: int, scans: int = SCANS) -> list[Recording]:
+def stretches(run: Recording, count: int) -> list[Recording]:
+    """Each has a scan to spare: one that follows a gap of over 1 s is answered only when the next comes."""
+    scans = SCANS + 1
     return [run[first : first + scans] for first in np.linspace(0, len(run) - scans, count).astype(int)]
+
+
+def trial(options: Options, part: Recording, seed: int, pose: Pose | None = None, *first: Record) -> Trace:
+    return part.localize(options.parameters, seed, pose, *first)[:SCANS]
 
 
 def wrong(trace: Trace) -> np.ndarray:
@@ -64,19 +71,15 @@ def start_row(name: str, traces: list[Trace]) -> list:
     ]
 
 
-def from_no_pose(options: Options, part: Recording, seed: int) -> Trace:
-    return part.localize(options.parameters, seed, None)
-
-
 def from_rviz(options: Options, part: Recording, seed: int) -> Trace:
     rng = np.random.default_rng(seed)
     x, y, yaw = part.initial_pose[:3]
     bearing, turn = rng.uniform(0, math.tau), rng.choice((-1, 1)) * ROUGH_RADIANS
     pose = x + ROUGH_METRES * math.cos(bearing), y + ROUGH_METRES * math.sin(bearing), yaw + turn
-    return part.localize(options.parameters, seed, None, messages.initial_pose(0.0, pose))
+    return trial(options, part, seed, None, messages.initial_pose(0.0, pose))
 
 
-def add_starts(page: Page, options: Options, start) -> None:
+def add_starts(page: Page, options: Options, start: Callable[[Options, Recording, int], Trace]) -> None:
     rows = []
     for name in options.recordings():
         parts = stretches(recording(name), len(options.seeds))
@@ -106,7 +109,7 @@ def add_wrong_poses(page: Page, options: Options) -> None:
     for name in options.recordings():
         run = recording(name)
         traces = [
-            part.localize(options.parameters, seed, elsewhere(run, part.initial_pose, seed))
+            trial(options, part, seed, elsewhere(run, part.initial_pose, seed))
             for seed, part in enumerate(stretches(run, len(options.seeds[:WRONG_POSE_TRIALS])))
         ]
         count, latest = sum(wrong(trace).sum() for trace in traces), believed_for(traces)
@@ -137,8 +140,8 @@ def add_wrong_maps(page: Page, options: Options) -> None:
             run, count = replace(recording(name), map_file=recording(other).map_file), WRONG_MAP_TRIALS
             parts = list(enumerate(stretches(run, len(options.seeds[:count]))))
             poses = [part.initial_pose for part in stretches(recording(other), count)]
-            claimed = [from_no_pose(options, part, seed).published.any() for seed, part in parts]
-            given = [part.localize(options.parameters, seed, poses[seed]) for seed, part in parts]
+            claimed = [trial(options, part, seed).published.any() for seed, part in parts]
+            given = [trial(options, part, seed, poses[seed]) for seed, part in parts]
             sent = np.concatenate([trace.time[trace.published] for trace in given])
             latest = sent.max(initial=0.0)
             met = not any(claimed) and latest <= GRACE
@@ -162,7 +165,7 @@ def main() -> None:
         f"takes at most {MAX_SEARCH_SECONDS:g} s. The CPU time is that of each trial's slowest update, which "
         "holds a whole search."
     )
-    add_starts(page, options, from_no_pose)
+    add_starts(page, options, trial)
     page.heading("RViz's 2D Pose Estimate")
     page.text(
         f"The same starts and targets, with a planar pose on `/initialpose` that is {ROUGH_METRES:g} m and "
