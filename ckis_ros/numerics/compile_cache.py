@@ -12,7 +12,7 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,9 @@ missed: list[str] = []
 #: The cause, each time that this process could not save what it had compiled.
 unsaved: list[str] = []
 
+#: Set in processes that fill the cache side by side, so that no two compile the same function.
+takes_turns = False
+
 _fillers: list[Callable[[], None]] = []
 
 
@@ -43,6 +46,22 @@ def filled_by(fill: Callable[[], None]) -> Iterator[None]:
         yield
     finally:
         _fillers.clear()
+
+
+@contextmanager
+def locked(file: str) -> Iterator[None]:
+    """Waits until no other process is within this for the same file, which is only read."""
+    import fcntl  # Only the node needs it, and Windows has none.
+
+    with open(file, "rb") as lock:
+        with suppress(OSError):  # Some network file systems have no locks.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def turn_at(function: Callable[..., Any]) -> AbstractContextManager[None]:
+    """Look a function up, and compile it, within this."""
+    return locked(inspect.getfile(function)) if takes_turns else nullcontext()
 
 
 def cache_folders() -> list[Path]:

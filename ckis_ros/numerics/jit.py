@@ -7,39 +7,43 @@ import numba
 import numba.extending
 
 from ckis_ros.numerics.compile_cache import CompileCache
+from ckis_ros.numerics.dispatchers import Kernel, Subroutine
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_njit: Any = numba.njit  # Its stubs leave out the options used here.
+# Reordering sums is what lets loops vectorise. NaN and infinity keep their meaning.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+
+_OPTIONS = {
+    "nopython": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": _FAST_MATH,
+    "no_cfunc_wrapper": True,
+    "forceinline": True,  # Or kernels would share whichever copy of a callee was loaded first.
+}
 
 
-def _compiler(cache: bool = False, **options: Any) -> Callable[[Function], Function]:
+def _compiler(kind: type[Kernel | Subroutine], **options: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
-        # Without forceinline, a freshly compiled caller and a cached one use differently optimised copies
-        # of their callees, and the same seed gives results that differ in the last digits.
-        dispatcher = _njit(error_model="numpy", no_cfunc_wrapper=True, forceinline=True, **options)(function)
-        if cache:
+        if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+            return function
+        dispatcher: Any = kind(function, {}, _OPTIONS | options)
+        if kind is Kernel:
             dispatcher._cache = CompileCache(function)  # Where Numba's cache=True puts its own.
         return cast(Function, dispatcher)
 
     return decorate
 
 
-# Reordering sums is what lets loops vectorise. NaN and infinity keep their meaning.
-_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
-
 #: A compiled function that Python, or another compiled function, may call.
-compiled = _compiler(cache=True, nogil=True, fastmath=_FAST_MATH)
+compiled = _compiler(Kernel)
 
-#: A compiled function that only other compiled functions may call; it compiles in about half the time.
-subroutine = _compiler(no_cpython_wrapper=True, fastmath=_FAST_MATH)
+#: A compiled function that only other compiled functions may call.
+subroutine = _compiler(Subroutine)
 
 #: A subroutine that creates no array. It counts no references, which makes passing it many arrays free.
-in_place = _compiler(no_cpython_wrapper=True, fastmath=_FAST_MATH, _nrt=False)
-
-#: As `compiled`, but a compiled caller takes in its source. For a large function with one such caller, which
-#: would otherwise be optimised twice.
-inlined = _compiler(cache=True, nogil=True, fastmath=_FAST_MATH, inline="always")
+in_place = _compiler(Subroutine, _nrt=False)
 
 #: A function that runs as it stands when Python calls it, and is compiled into compiled callers.
 portable: Callable[[Function], Function] = numba.extending.register_jitable

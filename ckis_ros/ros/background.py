@@ -10,7 +10,7 @@ from ckis_ros.geometry.space import PLANE, PoseSpace
 from ckis_ros.localization.warm_up import warm_up_others, warm_up_search, warm_up_tracking
 from ckis_ros.numerics.compile_cache import filled_by
 from ckis_ros.pipeline.results import Input
-from ckis_ros.pipeline.startup.compiling import warm_up_3d, warm_up_compression, warm_up_others_3d
+from ckis_ros.pipeline.startup.compiling import warm_up_3d, warm_up_filter, warm_up_others_3d
 from ckis_ros.ros.compiler import compile_elsewhere
 
 WarmUp = Callable[[], None]
@@ -40,7 +40,7 @@ class Background(ThreadPoolExecutor):
         needed = [for_lidar] * lidar + [for_others] * others
         for warm_up in needed + [warm_up_search] * (lidar and space is PLANE):
             if warm_up not in self._loading:
-                alongside = [] if self._loading else [warm_up_compression]
+                alongside = [] if self._loading else [warm_up_filter]
                 self._loading[warm_up] = self._loader.submit(_load, warm_up, *alongside)
         return needed
 

@@ -1,6 +1,6 @@
 """Compiles for the node in other processes. In its own, that would hold the GIL and keep 150 MB for good."""
 
-import fcntl
+import gc
 import os
 import subprocess
 import sys
@@ -16,12 +16,12 @@ from ckis_ros.pipeline.startup import compiling
 def compile_elsewhere(*warm_ups: Callable[[], None]) -> None:
     """Run each of these functions of `compiling` in a process of its own, to fill the cache.
 
+    Only the first is needed. The others share its work, and are left out where there is no core for them.
     A failure is not reported: the caller then compiles what is missing, and meets it too.
     """
+    warm_ups = warm_ups[: len(os.sched_getaffinity(0))]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    with suppress(OSError), open(__file__, "rb") as lock:
-        with suppress(OSError):  # Some network file systems have no locks.
-            fcntl.flock(lock, fcntl.LOCK_EX)  # Robots that start together take turns, so only one compiles.
+    with suppress(OSError), compile_cache.locked(__file__):  # Of robots that start together, one compiles.
         commands = [[sys.executable, "-m", __name__, one.__name__, str(os.getpid())] for one in warm_ups]
         for child in [subprocess.Popen(c, env=environment, stderr=subprocess.DEVNULL) for c in commands]:
             child.wait()
@@ -36,5 +36,7 @@ def _exit_when_useless(node: int) -> None:
 if __name__ == "__main__":
     _, warm_up, node = sys.argv
     threading.Thread(target=_exit_when_useless, args=[int(node)], daemon=True).start()
+    compile_cache.takes_turns = True
+    gc.set_threshold(100_000)  # At the default, collecting takes a tenth of the time.
     getattr(compiling, warm_up)()
     os._exit(0)  # Tearing Numba down would keep the node waiting.

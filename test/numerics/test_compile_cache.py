@@ -4,13 +4,14 @@ import os
 import resource
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from ckis_ros.numerics import compile_cache, fingerprint
-from ckis_ros.numerics.jit import compiled
+from ckis_ros.numerics.jit import compiled, subroutine
 
 
 def sum_of_squares(values):
@@ -135,3 +136,37 @@ def test_the_fingerprint_follows_every_form_of_import(tmp_path, monkeypatch, sta
 def test_a_miss_can_be_filled_from_elsewhere(cache):
     with compile_cache.filled_by(is_loaded_from_the_cache):
         assert is_loaded_from_the_cache()
+
+
+@subroutine
+def halved(value):
+    return value / 2
+
+
+compiled_sum_of_squares = compiled(sum_of_squares)
+
+
+def energy(speeds):
+    return halved(compiled_sum_of_squares(speeds))
+
+
+def test_only_what_python_calls_becomes_machine_code(cache):
+    assert compiled(energy)(np.arange(4.0)) == 7
+    (entry,) = cache.rglob("*.nbc")
+    assert "energy" in entry.name
+    with pytest.raises(TypeError, match="halved is a subroutine"):
+        halved(1.0)
+    assert compiled_sum_of_squares(np.arange(4.0)) == 14
+
+
+def test_a_process_that_takes_turns_waits_for_another_and_uses_its_work(cache, monkeypatch):
+    loaded = []
+    waiting = threading.Thread(target=lambda: loaded.append(is_loaded_from_the_cache()))
+    with compile_cache.locked(__file__):
+        monkeypatch.setattr(compile_cache, "takes_turns", True)
+        waiting.start()
+        waiting.join(1.0)
+        monkeypatch.setattr(compile_cache, "takes_turns", False)
+        assert not is_loaded_from_the_cache()
+    waiting.join()
+    assert loaded == [True]

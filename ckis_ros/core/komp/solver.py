@@ -31,7 +31,7 @@ from ckis_ros.core.komp.active_set import (
     step_to_boundary,
 )
 from ckis_ros.numerics.arrays import Floats
-from ckis_ros.numerics.jit import in_place, inlined
+from ckis_ros.numerics.jit import compiled, in_place
 
 #: The error in the standardised features below which they count as kept.
 _FEATURE_TOLERANCE = 1e-9
@@ -39,7 +39,7 @@ _FEATURE_TOLERANCE = 1e-9
 _ROUNDS = 6
 
 
-@inlined
+@compiled
 def komp(
     coordinates: Floats,
     centred: Floats,

@@ -4,15 +4,21 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ckis_ros.core.step import compress_weighted
+from ckis_ros.geometry.se2 import IDENTITY
+from ckis_ros.localization.localizer import Localizer
+from ckis_ros.localization.sensors.pose import PoseFix
+from ckis_ros.localization.settings import Settings
 from ckis_ros.localization.warm_up import warm_up_others, warm_up_search, warm_up_tracking
 from ckis_ros.pipeline.inputs.registry import KINDS
 from ckis_ros.pipeline.parameters.values import Parameters
 
 
-def warm_up_compression() -> None:
-    """A third of the work of any first update, which reaches it last. A second core can start here."""
-    compress_weighted(np.eye(3), np.zeros(3), np.ones(3), 1.0, 0.1, 3)
+def warm_up_filter() -> None:
+    """What every sensor needs: half the work of a lidar's first update. A second core can start here."""
+    localizer = Localizer(Settings(), seed=0)
+    localizer.set_pose(IDENTITY, np.eye(3) * 1e-4, None)
+    localizer.update(0.0, IDENTITY, PoseFix("p", IDENTITY, [0, 1, 2], np.eye(3), IDENTITY, True), "p")
+    localizer.update(0.1, IDENTITY, None, "")
 
 
 def _warm_up_adapters(map_file: str = "") -> None:
