@@ -4,6 +4,8 @@
   A lost localizer withholds map to odom. The controller then fails with 102, or the planner with 202: both are
   TF_ERROR, on which Nav2's default tree gives the goal up. This one stands still for 2 s and plans afresh, up to
   30 times. It never spins or backs up for a TF error, since those moves need no map to odom and so would run blind.
+
+  It does the same on 103, INVALID_PATH, which the controller gives when the pose has jumped away from its path.
 -->
 <root BTCPP_format="4" main_tree_to_execute="NavigateAndWaitWhileLost">
   <BehaviorTree ID="NavigateAndWaitWhileLost">
@@ -20,12 +22,12 @@
         </PipelineSequence>
 
         <Sequence name="WaitForThePose">
-          <Fallback name="WasItATFError">
+          <Fallback name="WasItThePose">
             <AreErrorCodesPresent error_code="{compute_path_error_code}" error_codes_to_check="202"/>
             <Sequence>
               <!-- If the planner has failed, the controller's code is an old one. -->
               <AreErrorCodesPresent error_code="{compute_path_error_code}" error_codes_to_check="0"/>
-              <AreErrorCodesPresent error_code="{follow_path_error_code}" error_codes_to_check="102"/>
+              <AreErrorCodesPresent error_code="{follow_path_error_code}" error_codes_to_check="102;103"/>
             </Sequence>
           </Fallback>
           <Wait wait_duration="2.0"/>
