@@ -52,6 +52,8 @@ def admit(
         odds = measurement.sharpness * (
             views - candidates.handicaps[prior.parents[rows]] - candidates.baseline
         )
+        if known and trust.phase is Phase.TRUSTED:  # What isn't mapped may be built like what is.
+            odds = np.minimum(odds, odds * max(trust.judged, measurement.against_blank))
         log_masses = elsewhere + odds
         if known:
             leader = measurement.sharpness * (known.standing.views.item(0) - candidates.baseline)

@@ -11,7 +11,7 @@ from ckis_ros.localization.filter.mixture import Mixture
 from ckis_ros.localization.motion.base import Control, Prediction
 from ckis_ros.localization.parts import Parts
 from ckis_ros.localization.sensors.base import Approximation, Measurement
-from ckis_ros.localization.state import State
+from ckis_ros.localization.state import BestView, State
 from ckis_ros.localization.trust.masses import Standing, reweight
 from ckis_ros.localization.trust.monitor import View
 from ckis_ros.localization.trust.phase import Phase
@@ -53,7 +53,9 @@ def adopt_posterior(
         narrowed = narrowing(prior, rows.item(leader), posterior.mixture, leader, parts.is_angle)
         view, tracked = new.standing.views.item(leader), new.standing.tracked.item(leader)
         trust.weigh_view(View(view, weight, approximation.judged, tracked, narrowed))
-        state.fit = fit
+        if not approximation.exhaustive and narrowed > 1:  # It picked one of many places, and saw few.
+            trust.allow_for_being_carried(narrowed + max(trust.view, 0.0))
+        state.best_view = BestView.among(posterior.mixture, approximation.fits, ratios)
         agreement = min(fit / measurement.usual_fit, 1.0)
         state.agreement += (
             min(state.novelty.worth / 4, 1.0) / _AGREEMENT_METRES * (agreement - state.agreement)

@@ -108,8 +108,8 @@ class Localizer:
         searched = search_if_due(state, parts, self._searcher, measurement)
         judgement = judge(state, parts, True, searched)
         if measurement.view is not None:
-            leader = state.belief.mixture.means[0] if state.belief else None
-            state.odometer = parts.motion.placed(state.odometer, leader, state.fit)
+            mean, fit, _ = state.best_view or (None, 0.0, 0.0)
+            state.odometer = parts.motion.placed(state.odometer, mean, fit)
         return self._estimate(control, measurement, outcome, judgement)
 
     def follow(self, stamp: float, reading: Measurement | None, source: str) -> Estimate:
@@ -312,5 +312,5 @@ class Localizer:
         state.belief, state.trust = belief, TrustMonitor(phase, elsewhere)
         state.noise, state.novelty = LearnedNoise(sensors=state.noise.sensors), Novelty()
         state.asked_to_search, state.agreement = asked_to_search, 1.0
-        state.rough, state.search = False, None
+        state.rough, state.search, state.best_view = False, None, None
         state.odometer = self._parts.motion.placed(state.odometer, None, 0.0)

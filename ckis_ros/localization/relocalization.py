@@ -7,7 +7,7 @@ import numpy as np
 from ckis_ros.localization.admission import admit
 from ckis_ros.localization.parts import Parts
 from ckis_ros.localization.sensors.base import Approximation, Measurement
-from ckis_ros.localization.state import State
+from ckis_ros.localization.state import BestView, State
 from ckis_ros.localization.trust.phase import Phase
 from ckis_ros.localization.trust.search import Search, Searcher
 
@@ -60,7 +60,10 @@ def _take_in(state: State, parts: Parts, search: Search, measurement: Measuremen
     belief = admit(state.belief, trust, candidates, approximation, posterior, measurement)
     state.belief = belief.settled(trust, parts.is_angle)
     if approximation.view_ratios is not None:
-        standing, leader = state.belief.standing, state.belief.mixture.means[0]
-        if (found := np.abs(posterior.mixture.means - leader).sum(axis=1) < 0.1).any():
-            state.fit = approximation.fits[found].max()
+        standing, found = (
+            state.belief.standing,
+            BestView.among(posterior.mixture, approximation.fits, approximation.view_ratios),
+        )
+        if state.best_view is None or found.ratio > state.best_view.ratio:
+            state.best_view = found
         trust.view = trust.view_worth(standing.views.item(0), standing.tracked.item(0))

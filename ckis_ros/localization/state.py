@@ -7,12 +7,14 @@ from typing import NamedTuple
 from ckis_ros.geometry.se2 import Pose
 from ckis_ros.localization.belief import Belief
 from ckis_ros.localization.calibration.lidars import Calibration
+from ckis_ros.localization.filter.mixture import Mixture
 from ckis_ros.localization.learning import LearnedNoise
 from ckis_ros.localization.motion.base import Odometer
 from ckis_ros.localization.motion.novelty import Novelty
 from ckis_ros.localization.settings import Settings
 from ckis_ros.localization.trust.monitor import TrustMonitor
 from ckis_ros.localization.trust.search import Search
+from ckis_ros.numerics.arrays import Floats
 
 
 class GivenPose(NamedTuple):
@@ -22,6 +24,19 @@ class GivenPose(NamedTuple):
     stamp: float | None = None  #: Of the first update after it,
     motion: Pose | None = None  #: and the motion source's pose at which it held.
     failed: bool = False  #: Whether the robot has been lost since.
+
+
+class BestView(NamedTuple):
+    """The hypothesis that the latest view suits best. It need not be the leader yet."""
+
+    mean: Floats
+    fit: float
+    ratio: float
+
+    @classmethod
+    def among(cls, posterior: Mixture, fits: Floats, ratios: Floats) -> "BestView":
+        row = int(ratios.argmax()) if len(ratios) > 1 else 0
+        return cls(posterior.means[row], fits.item(row), ratios.item(row))
 
 
 @dataclass
@@ -40,7 +55,7 @@ class State:
     search: Search | None = None  #: The last that was taken in.
     asked_to_search: bool = False
     shared_error: tuple[float, ...] | None = None
-    fit: float = 0.0  #: How well the last view fitted the map at the leader.
+    best_view: BestView | None = None
     agreement: float = 1.0  #: How well the map has fitted over the last few metres.
     scene_changed: float = -math.inf  #: When a scan last failed to continue the one before.
     updates: int = 0

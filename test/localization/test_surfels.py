@@ -50,6 +50,11 @@ def test_the_cell_follows_the_spacing_of_the_points(spacing):
     assert 1.3 < choose_cell(singles(plane(spacing, size=100 * spacing) @ TURN.T)) / spacing < 2.2
 
 
+def test_repeated_points_leave_the_cell_as_it_was():
+    once = singles(plane(0.4, size=40.0) @ TURN.T)
+    assert choose_cell(np.tile(once, (3, 1))) == choose_cell(once)
+
+
 def test_a_tilted_plane_has_its_own_normal_on_every_level():
     for level in build_levels(singles(plane(0.05, size=12.0) @ TURN.T), 0.15):
         flat = level.surfels[level.surfels[:, WEIGHT] > FLAT]
@@ -114,7 +119,7 @@ def test_thinning_keeps_real_returns_that_are_spread_over_the_scene():
 
 @pytest.mark.parametrize("points", [np.zeros((1, 3)), np.ones((5000, 3)), plane(1.0, size=3.0)])
 def test_a_cloud_that_shows_nothing_is_refused(points):
-    with pytest.raises(InputError, match="too little to localize in"):
+    with pytest.raises(InputError, match="too few, or too far apart"):
         CloudModel(Cloud(singles(points), np.zeros(3)))
 
 

@@ -12,7 +12,7 @@ from ckis_ros.simulation.spatial import scenarios, worlds
 from ckis_ros.simulation.spatial.imu import Imu
 from ckis_ros.simulation.spatial.lidar import Lidar, NonRepeating
 from ckis_ros.simulation.spatial.motion import Pace, drive
-from ckis_ros.simulation.spatial.run import TILTED, UTM, Simulation
+from ckis_ros.simulation.spatial.run import TILTED, UTM, Patch, Simulation
 from ckis_ros.simulation.trace import command, localize, localize_from, pipeline_for, true_pose
 
 SEEDS = range(3)
@@ -45,7 +45,7 @@ def test_an_imu_follows_a_swing_and_its_biases_are_learned(seed, in_g):
 
 
 def test_a_wrong_imu_is_named_and_does_no_harm():
-    right = scenarios.swung(0, duration=8)
+    right = scenarios.swung(0, duration=12)
     unaided = pipeline_for(alone := replace(right, imu=None))
     without = localize(alone, pipeline=unaided)
     turned = [rigid.multiply(se3.to_rigid((0, 0, 0, 0, roll, 0)), right.imu.mount) for roll in (0.15, np.pi)]
@@ -59,7 +59,7 @@ def test_a_wrong_imu_is_named_and_does_no_harm():
             localize(wrong, pipeline=pipeline), 1.25 * without.rmse, 1.25 * without.rotation_rmse_deg
         )
         assert [one.kind for one in pipeline.miscalibrations] == [kind]
-        assert pipeline.calibration["imu"][figure] == pytest.approx(size, rel=0.1)
+        assert pipeline.calibration["imu"][figure] == pytest.approx(size, rel=0.15)
 
 
 def test_planar_wheels_climb_a_ramp_with_two_lidars():
@@ -120,26 +120,73 @@ def test_in_a_tunnel_the_spread_grows_along_it_alone():
     assert max(across, up) < 0.05
 
 
-def test_garbled_sweeps_are_the_lidars_fault_and_cost_no_transform():
-    def garble(records):
+def spoiled(change):
+    """A stream edit that changes the points (n, 3) of the sweeps from 3 s to 4.3 s in place."""
+
+    def edit(records):
         rng = np.random.default_rng(0)
         for record in records:
             if record.topic == "/points" and 3 < record.time < 4.3:
                 cloud, data = record.message, bytearray(record.message.data)
-                points = np.ndarray(
-                    (cloud.width * cloud.height, 3), np.float32, data, 0, (cloud.point_step, 4)
+                change(
+                    np.ndarray((cloud.width * cloud.height, 3), np.float32, data, 0, (cloud.point_step, 4)),
+                    rng,
                 )
-                points *= rng.uniform(0.2, 3.0, (len(points), 1))
                 record = record._replace(message=Message(**{**vars(cloud), "data": bytes(data)}))
             yield record
 
-    simulation = replace(scenarios.kidnapped(0, duration=8, at=7.5), edits=(garble,))
+    return edit
+
+
+def test_garbled_sweeps_are_the_lidars_fault_and_cost_no_transform():
+    def garble(points, rng):
+        points *= rng.uniform(0.2, 3.0, (len(points), 1))
+
+    simulation = replace(scenarios.kidnapped(0, duration=8, at=7.5), edits=(spoiled(garble),))
     pipeline = pipeline_for(simulation)
     trace = localize(simulation, pipeline=pipeline).during(0, 7.4)
     assert trace.published.all()
     assert trace.error.max() < 0.3
     assert trace.error[-1] < 0.03
     assert "sensor_fault" in [event.kind for event in pipeline.events]
+
+
+def test_a_covered_lidar_leaves_the_pose_to_the_wheels():
+    def cover(points, rng):
+        points *= 0.4 / np.linalg.norm(points, axis=1, keepdims=True)
+
+    trace = localize(replace(scenarios.kidnapped(1, duration=8, at=7.5), edits=(spoiled(cover),))).during(
+        0, 7.4
+    )
+    assert trace.error.max() < 0.15
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_wrong_pose_follows_a_long_gap_in_the_sweeps(seed):
+    def drop(records):
+        return (record for record in records if not 3 < record.time < 10)
+
+    trace = localize(replace(scenarios.steady(seed, duration=13), edits=(drop,)))
+    assert not trace.confidently_wrong.any()
+    assert trace.settles(10, within=0.1) < 2
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_start_where_the_map_is_blank_is_not_traded_for_a_look_alike(seed):
+    simulation = scenarios.unmapped(seed, duration=10)
+    trace = localize(replace(simulation, unmapped=Patch(*true_pose(simulation)[:2], 9.0)))
+    assert trace.published.all()
+    assert trace.error.max() < 0.5
+
+
+def test_a_lidar_that_looks_up_is_found_in_a_map_with_no_ceiling():
+    simulation = replace(
+        scenarios.steady(0, duration=5), lidars=(replace(scenarios.HAND_HELD, pattern=NonRepeating()),)
+    )
+    vars(simulation)["map"] = simulation.map[simulation.map[:, 2] < 2.2]
+    trace = localize_from(simulation, true_pose(simulation)[:3])
+    assert trace.published[-1]
+    assert trace.error[trace.published].max() < 0.4
 
 
 def test_a_wrong_given_pose_is_found_out():

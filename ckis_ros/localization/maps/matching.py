@@ -16,22 +16,32 @@ from ckis_ros.localization.maps.surfels import LEVEL_SURFACE, NORMAL, WEIGHT, Le
 from ckis_ros.numerics.arrays import Array, Floats, Singles
 from ckis_ros.numerics.jit import compiled, in_place, subroutine
 from ckis_ros.numerics.linalg import cholesky
-from ckis_ros.numerics.matrices import apply, assign, identity, plus, sandwich, solve
-from ckis_ros.numerics.rotations import diagonalise, turn
+from ckis_ros.numerics.matrices import (
+    apply,
+    assign,
+    identity,
+    plus,
+    sandwich,
+    solve,
+    times,
+    transposed,
+    whitener,
+)
+from ckis_ros.numerics.rotations import diagonalise, rotated, turn
 
 WIDTH = 0.4  #: σ, in cells.
-INDEPENDENT_POINTS = 400.0  #: Neighbouring points share their errors, so a scan is worth no more than these.
+INDEPENDENT_POINTS = 280.0  #: Neighbouring points share their errors, so a scan is worth no more than these.
 FEW_UPRIGHT = 30.0  #: With this many points off the floor, a scan says half of what a full one would.
 
 #: Rows of a table of pairs. The first twelve are the derivatives of the distance by the correction.
-DISTANCE, PAIR_WEIGHT, ROWS = 12, 13, 14
+DISTANCE, PAIR_WEIGHT, _JUDGED, ROWS = 12, 13, 14, 15
 
 FEW_POINTS = 256  #: So many are enough until the last steps.
 _SETTLED = 0.04  # Of σ. A step that moves the points by less ends a level.
 _REPAIR = 0.25  # Cells that the points may move before they are paired afresh.
 _STEPS, _LONGEST_STRIDE = 10, 4.0
-_NORMAL_VARIANCE = 0.001  # Radians², of a normal's direction.
-_FIRM = 5.0
+_CLEAN, _FLAT_WORTH = 0.7, 3.0  # Surfels with this weight leak little, so theirs counts so many times more.
+_FIRM = 0.015  # A direction with this share of the information is held, and with half of that is free.
 
 
 class Fit(NamedTuple):
@@ -85,7 +95,7 @@ def match(
     gradient, information, reach = np.zeros(size), np.zeros((size, size)), reach_of(points)
     # Every level has the finest's worth, or the prior would keep the coarse ones from drawing the pose in.
     held, gain = identity(rows + 1), 2 * min(INDEPENDENT_POINTS, total) / (WIDTH * levels[0].cell) ** 2
-    free = False
+    free, flat = False, np.empty((7, 7))
     for stage in range(first, last - 2, -1):  # The last level comes twice: with few points, and with all.
         level, final = levels[max(stage, last)], stage < last
         count, width = total if final else min(total, FEW_POINTS), WIDTH * level.cell
@@ -98,9 +108,10 @@ def match(
             if unpaired > _REPAIR * level.cell:
                 correct(mean, correction, pose)
                 _pair(level, points, count, pose, correction[:rows], found, pairs)
-            _sum(pairs, count, width, gain / count, weighted, gram)
-            if stage <= 0 and unpaired > _REPAIR * level.cell:  # Until then it does no harm to slide.
-                held = _held_directions(gram, reach)
+            _sum(pairs, count, width, gain / count, 0.0, weighted, gram)
+            if stage <= 0 and steps_left == steps:  # On the coarse levels it does no harm to slide.
+                _sum(pairs, count, width, _FLAT_WORTH * gain / count, _CLEAN, weighted, flat)
+                held = _held_directions(gram, flat, points, pose)
                 free = held[0, 0] + held[1, 1] + held[2, 2] + held[3, 3] + held[4, 4] + held[5, 5] < 6
             unpaired = 0.0 if unpaired > _REPAIR * level.cell else unpaired
             kept, pull = sandwich(held, gram) if free else gram, apply(precision, correction)
@@ -175,7 +186,7 @@ def _pair(
             velocity = speed + spin_b * pairs[3 + c, i] - spin_c * pairs[3 + b, i]
             pairs[6 + a, i] = origin + pairs[3 + a, i] + points[3, i] * velocity
     for i in range(count):
-        found[i] = abs(entry_at(level, pairs[6, i], pairs[7, i], pairs[8, i]))
+        found[i] = abs(entry_at(level, pairs[6, i], pairs[7, i], pairs[8, i])) * (pairs[8, i] < level.top)
     for i in range(count):
         s, surfels = np.uint32(found[i]), level.surfels
         nx, ny, nz = surfels[s, NORMAL], surfels[s, NORMAL + 1], surfels[s, NORMAL + 2]
@@ -184,19 +195,25 @@ def _pair(
         pairs[0, i], pairs[1, i], pairs[2, i] = nx, ny, nz
         pairs[3, i], pairs[4, i], pairs[5, i] = y * nz - z * ny, z * nx - x * nz, x * ny - y * nx
         pairs[DISTANCE, i], pairs[PAIR_WEIGHT, i] = nx * dx + ny * dy + nz * dz, surfels[s, WEIGHT]
+        pairs[_JUDGED, i] = pairs[8, i] < level.top
     for a in range(6, len(correction)):
         for i in range(count):
             pairs[a, i] = points[3, i] * pairs[a - 6, i]
 
 
 @in_place
-def _sum(pairs: Singles, count: int, width: float, gain: float, weighted: Singles, gram: Floats) -> None:
-    """Fill in the Gauss-Newton sums: the information, bordered by minus the gradient."""
+def _sum(
+    pairs: Singles, count: int, width: float, gain: float, least: float, weighted: Singles, gram: Floats
+) -> None:
+    """Fill in the Gauss-Newton sums: the information, bordered by minus the gradient. Only pairs with more
+    weight than `least` count."""
     size, sharpness = len(gram) - 1, float32(1 / width**2)
     for a in range(size):
         for i in range(count):
             score = float32(1) / (float32(1) + sharpness * pairs[DISTANCE, i] * pairs[DISTANCE, i])
-            weighted[i] = pairs[PAIR_WEIGHT, i] * score * score * pairs[a, i]
+            weighted[i] = (
+                pairs[PAIR_WEIGHT, i] * (pairs[PAIR_WEIGHT, i] > float32(least)) * score * score * pairs[a, i]
+            )
         for b in range(a, size + 1):
             row, total = DISTANCE if b == size else b, float32(0)
             for i in range(count):
@@ -206,31 +223,53 @@ def _sum(pairs: Singles, count: int, width: float, gain: float, weighted: Single
 
 
 @subroutine
-def _held_directions(gram: Floats, reach: float) -> Floats:
+def _held_directions(gram: Floats, flat: Floats, points: Singles, pose: Floats) -> Floats:
     """Noisy normals leak information into the directions that a tunnel or a field leaves free. This takes it
-    out."""
-    scaled, axes, keep = np.empty((6, 6)), np.empty((6, 6)), np.zeros((len(gram), len(gram)))
+    out. A direction is judged by how far it moves the points along their normals, of how far it moves
+    them."""
+    form, information = _displacements(points, pose), np.empty((6, 6))
+    assign(information, gram)
+    white = whitener(form)
+    scaled, firm = (
+        sandwich(white, plus(information, 1.0, flat)),
+        _FIRM * (gram[0, 0] + gram[1, 1] + gram[2, 2]),
+    )
+    beyond, is_firm = cholesky(plus(scaled, -firm, identity(6))), True
     for a in range(6):
-        for b in range(6):
-            scaled[a, b] = gram[a, b] / (reach if a > 2 else 1.0) / (reach if b > 2 else 1.0)
-    leak = _NORMAL_VARIANCE * (scaled[0, 0] + scaled[1, 1] + scaled[2, 2])
-    lower, firm = cholesky(plus(scaled, -_FIRM * leak, identity(6))), True
-    for a in range(6):
-        firm &= lower[a, a] ** 2 > 1e-3 * leak
-    if firm:  # Every eigenvalue is far above the leak, as it nearly always is.
-        return identity(len(gram))
+        is_firm &= beyond[a, a] ** 2 > 1e-3 * firm
+    keep, axes = identity(len(gram)), np.empty((6, 6))
+    if is_firm:  # As it nearly always is.
+        return keep
     diagonalise(scaled, axes)
-    keep[len(gram) - 1, len(gram) - 1] = 1.0
     for k in range(6):
-        share = 1 - (leak / scaled[k, k]) ** 2 if scaled[k, k] > leak else 0.0
+        share = min(max(2 * scaled[k, k] / (firm + 1e-30) - 1, 0.0), 1.0)
         for a in range(6):
-            for b in range(6):
-                entry = (
-                    share * axes[a, k] * axes[b, k] * (reach if a > 2 else 1.0) / (reach if b > 2 else 1.0)
-                )
-                for block in range(0, len(gram) - 1, 6):
-                    keep[block + a, block + b] += entry
+            information[a, k] = share * axes[a, k]
+    block = times(times(cholesky(form), information), times(transposed(axes), white))
+    for first in range(0, len(gram) - 1, 6):
+        assign(keep[first : first + 6, first : first + 6], block)
     return keep
+
+
+@subroutine
+def _displacements(points: Singles, pose: Floats) -> Floats:
+    """(6, 6): the mean squared distance that a correction moves the points by, as a quadratic form."""
+    form, count = identity(6), min(points.shape[1], 64)
+    for a in range(3, 6):
+        form[a, a] = 1e-4
+    for i in range(count):
+        arm = rotated(pose, points[0, i], points[1, i], points[2, i])
+        square = arm[0] ** 2 + arm[1] ** 2 + arm[2] ** 2
+        for a in range(3):
+            b, c = (a + 1) % 3, (a + 2) % 3
+            form[3 + b, a] += arm[c] / count
+            form[3 + c, a] -= arm[b] / count
+            for k in range(3):
+                form[3 + a, 3 + k] += ((square if k == a else 0.0) - arm[a] * arm[k]) / count
+    for a in range(3):
+        for b in range(3, 6):
+            form[a, b] = form[b, a]
+    return form
 
 
 @in_place
@@ -239,7 +278,7 @@ def _fit(pairs: Singles, used: int, width: float) -> Fit:
     for i in range(used):
         square = pairs[DISTANCE, i] * pairs[DISTANCE, i]
         score = float32(pairs[PAIR_WEIGHT, i] > 0) / (float32(1) + sharpness * square)
-        counts = float32(abs(pairs[2, i]) < LEVEL_SURFACE or score < 0.5)
+        counts = pairs[_JUDGED, i] * float32(abs(pairs[2, i]) < LEVEL_SURFACE or score < 0.5)
         total += counts * score
         count += counts
         squares += pairs[PAIR_WEIGHT, i] * score * score * square

@@ -36,8 +36,10 @@ _SAMPLE, _COLUMN = 200_000, 4.0  # The cell is chosen on about so many points, i
 _FEWEST_NEIGHBOURS = 5
 _CLOSE = 1.5  # Cells.
 _ROUGHEST = 0.15  # A surfel's weight is a half where its thickness is this share of its width.
-_LEAST_WEIGHT = 0.2
-FLAT = 0.6  #: The weight from which a surfel is a wall or a floor, and not foliage.
+#: The weight of a rough surfel where all are rough, as foliage is. Among flat ones it is far less: there it
+#: is an edge or a stray, whose chance normal would seem to hold a direction that is free.
+_ROUGH_WEIGHT, _EDGES = 0.4, 0.2  # The second is the share of a bare building that is rough.
+FLAT = 0.5  #: The weight from which a surfel is a wall or a floor, and not foliage.
 
 
 class Surfels(NamedTuple):
@@ -47,6 +49,7 @@ class Surfels(NamedTuple):
     table: Array  #: See `voxels`.
     cells: Array  #: By `voxels.index_of`: a cell's own surfel, or minus one that it borrows, or 0.
     surfels: Singles  #: (n + 1, 8)
+    top: float = math.inf  #: Above this the map says nothing: many have their ceilings cut off.
 
 
 Levels = tuple[Surfels, ...]  #: The finest first.
@@ -81,14 +84,18 @@ def entry_at(level: Surfels, x: float, y: float, z: float) -> int:
 
 
 def choose_cell(points: Singles) -> float:
-    """The smallest cell that holds a few of these points (n, 3) on average."""
+    """The smallest cell that holds a few of these points (n, 3) on average. A tight cluster counts as one."""
     if (share := len(points) // _SAMPLE) > 1:
         sample = points[_in_some_columns(points, share)]
         points = sample if len(sample) > _SAMPLE // 20 else points
     cell = FINEST_CELL
-    while cell < 10 and (crowding := len(points) / count_cells(occupy(points, cell)[2])) < _POINTS_A_CELL:
+    while cell < 10 and (crowding := _cells(points, cell / RATIO) / _cells(points, cell)) < _POINTS_A_CELL:
         cell *= max((_POINTS_A_CELL / crowding) ** 0.4, 1.05)
     return cell
+
+
+def _cells(points: Singles, cell: float) -> int:
+    return count_cells(occupy(points, cell)[2])
 
 
 @compiled
@@ -111,6 +118,9 @@ def build_levels(points: Singles, cell: float) -> Levels:
     for level, keys in reversed(gathered):
         _fit_planes(level, keys, coarser)
         coarser = level
+    for level, _ in gathered:
+        weights = level.surfels[1:, WEIGHT]
+        weights += _ROUGH_WEIGHT * max(float(np.mean(weights < FLAT)) - _EDGES, 0.003) * (1 - weights)
     return tuple(level for level, _ in gathered)
 
 
@@ -267,8 +277,8 @@ def _fit_plane(near: Floats, count: int, scatter: Floats, axes: Floats, surfels:
     for a in range(1, 3):
         thinnest = a if scatter[a, a] < scatter[thinnest, thinnest] else thinnest
     p, q = (thinnest + 1) % 3, (thinnest + 2) % 3
-    roughness = (abs(scatter[thinnest, thinnest]) + 1e-6) / (min(scatter[p, p], scatter[q, q]) + 1e-6)
+    least = 1e-3 * (scatter[p, p] + scatter[q, q]) / 2 + 1e-6  # Or a line of points might pass for a plane.
+    roughness = (abs(scatter[thinnest, thinnest]) + least) / (min(scatter[p, p], scatter[q, q]) + 1e-6)
     for a in range(3):
         surfels[s, NORMAL + a] = axes[a, thinnest]
-    flatness = (count >= _FEWEST_NEIGHBOURS) / (1 + abs(roughness) / _ROUGHEST**2)
-    surfels[s, WEIGHT] = _LEAST_WEIGHT + (1 - _LEAST_WEIGHT) * flatness
+    surfels[s, WEIGHT] = (count >= _FEWEST_NEIGHBOURS) / (1 + abs(roughness) / _ROUGHEST**2)

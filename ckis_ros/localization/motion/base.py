@@ -137,8 +137,9 @@ class MotionSource(Protocol):
     ) -> tuple[Control, Odometer]:
         """Take in odometry, if the robot has any, and the `view` of a reading that shows the surroundings."""
 
-    def placed(self, odometer: Any, leader: Floats | None, fit: float) -> Odometer:
-        """Take in the leading hypothesis's mean after a view, and how well the map fitted there."""
+    def placed(self, odometer: Any, mean: Floats | None, fit: float) -> Odometer:
+        """Take in the mean of the hypothesis that a view has suited best, and how well the map fitted
+        there."""
 
     def reckon(self, delta: Pose, seconds: float) -> Control:
         """The control for a move of which only the end is known."""

@@ -72,7 +72,7 @@ class LidarOdometry:
     def interrupted(self, view: Singles | None) -> Odometer:
         return interrupted(view)
 
-    def placed(self, odometer: Odometer, leader: Floats | None, fit: float) -> Odometer:
+    def placed(self, odometer: Odometer, mean: Floats | None, fit: float) -> Odometer:
         """In the plane the motion owes nothing to the map."""
         return odometer
 

@@ -47,6 +47,7 @@ class Approximation(NamedTuple):
     #: (q, c): squared errors in units of the noise; NaN if they teach nothing.
     scatters: Floats | None = None
     judged: float = 1.0  #: The share of a view on which the map has anything to say.
+    exhaustive: bool = True  #: False if the leader's prior was too wide for all its peaks to be found.
 
 
 class Unusable(NamedTuple):
@@ -119,6 +120,9 @@ class Measurement:
 
     #: For such a sensor too: its `fits` where the map is as good as a real one gets.
     usual_fit = 1.0
+
+    #: And the least share of a search's odds that counts against a trusted pose at which the map is blank.
+    against_blank = 1.0
 
     #: The least that learning may make of its noise, and of the variance of its extras that have a memory.
     least_scale, least_wander = 1.0, 0.0

@@ -46,17 +46,18 @@ class Noise(NamedTuple):
 
     first: tuple[float, float, float]  #: Of the rate, before any sweep.
     walk: tuple[float, float, float]  #: Of the rate's change in a second,
-    memory: float  #: and the seconds in which it is forgotten.
+    memory: tuple[float, float, float]  #: and the seconds in which it is forgotten.
     floor: float  #: Of a step, however small,
     share: float  #: and for each metre or radian of it.
 
 
-_MOMENTUM = Noise((3.0, 1.5, 0.3), (0.35, 0.25, 0.15), math.inf, 0.005, 0.0)
-_TURNING = Noise((0.2, 0.2, 0.5), (0.15, 0.15, 0.5), 2.0, 0.001, 0.0)
-_ROLLING = Noise((0.02, 0.02, 0.05), (0.01, 0.02, 0.05), 0.3, 0.003, 0.03)
-_STEERING = Noise((0.1, 0.1, 0.05), (0.1, 0.1, 0.05), 0.3, 0.001, 0.03)
-_ACCELEROMETER = Noise(_MOMENTUM.first, (0.05, 0.05, 0.05), math.inf, 0.005, 0.0)
-_GYRO = Noise((0.02, 0.02, 0.02), (2e-4, 2e-4, 2e-4), math.inf, 0.001, 0.01)
+_FOR_EVER = (math.inf, math.inf, math.inf)
+_MOMENTUM = Noise((3.0, 1.5, 0.3), (0.35, 0.25, 0.15), (math.inf, math.inf, 0.5), 0.005, 0.0)
+_TURNING = Noise((0.2, 0.2, 0.5), (0.15, 0.15, 0.5), (2.0, 2.0, 2.0), 0.001, 0.0)
+_ROLLING = Noise((0.02, 0.02, 0.05), (0.01, 0.02, 0.05), (0.3, 0.3, 0.3), 0.003, 0.03)
+_STEERING = Noise((0.1, 0.1, 0.05), (0.1, 0.1, 0.05), (0.3, 0.3, 0.3), 0.001, 0.03)
+_ACCELEROMETER = Noise(_MOMENTUM.first, (0.05, 0.05, 0.05), _FOR_EVER, 0.005, 0.0)
+_GYRO = Noise((0.02, 0.02, 0.02), (2e-4, 2e-4, 2e-4), _FOR_EVER, 0.001, 0.01)
 
 #: Of the force's bias and of gravity: standard deviations at first, and of their change in a second. Gravity
 #: seems to change as the frame drifts.
@@ -205,12 +206,9 @@ def _spread(
         noise[6 + a, 6 + a] = (_BIAS_WALK if a < GRAVITY else _GRAVITY_WALK) ** 2 * lasting
     for part in range(2):
         first, own = 3 * part, noises[part]
-        kept, length = (
-            math.exp(-lasting / own.memory),
-            math.sqrt(dot(gap[first : first + 3], gap[first : first + 3])),
-        )
+        length = math.sqrt(dot(gap[first : first + 3], gap[first : first + 3]))
         for b in range(3):
-            agitation = account.agitation[first + b]
+            agitation, kept = account.agitation[first + b], math.exp(-lasting / own.memory[b])
             rate, walk = 6 + first + b, own.walk[b] ** 2 * lasting * agitation
             rates[first + b] *= kept
             jacobian[rate, first + b], noise[rate, rate] = kept, walk

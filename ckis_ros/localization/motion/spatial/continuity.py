@@ -22,8 +22,10 @@ from ckis_ros.numerics.rotations import gap_between
 GARBLED = "its returns are scattered, and match neither the map nor any earlier sweep"
 
 LEAST_MAP_FIT, _LEAST_FIT = 0.55, 0.45  #: Scores below which the map is not followed, and nothing is.
-LATELY = 0.3  #: The share of a running mean that one sweep decides.
+LATELY = 0.2  #: The share of a running mean that one sweep decides.
 _LIKE_THE_MAP = 0.95  # A sweep scores about this share on its own scenery of what it did on the map.
+_DISPUTED_METRES, _DISPUTED_SHARE = 0.02, 0.3
+_AS_EVER = 0.96
 _SCATTERED = 0.3  # Of the share of flat surfels that the scene had.
 _STILL_METRES, _STILL_RADIANS, _STILL_FIT = 0.03, 0.01, 0.6
 _IDENTITY = np.eye(4)
@@ -37,23 +39,39 @@ class Continued(NamedTuple):
 
 
 def continue_from(before: Odometer, foreseen: Foreseen, source: str) -> Continued:
-    surfels, last = foreseen.sweep.map, before.last
     if before.interrupted:
         carried = -math.inf if _has_stood_still(before.scenery, foreseen.sweep) else POLICY.unproven_restart
         return Continued(None, before._replace(scenery=NOTHING), carried)
-    scenery = before.unconfirmed or before.scenery
+    if not (before.last and foreseen.is_adrift()):
+        return _against_known(before, foreseen, source, 0.0)
+    # Whatever peak is found may be one of many. It must fit as well as ever, and a search must check it.
+    continued = _against_known(before, foreseen, source, _AS_EVER)
+    if continued.followed:
+        return continued._replace(carried=POLICY.most_carried)
+    afresh = before._replace(anchor=None, scenery=NOTHING, scenery_fit=0.0, unconfirmed=None)
+    return Continued(None, afresh, POLICY.unproven_restart)
+
+
+def _against_known(before: Odometer, foreseen: Foreseen, source: str, strictness: float) -> Continued:
+    """A match needs at least the share `strictness` of the usual score."""
+    surfels, last, scenery = foreseen.sweep.map, before.last, before.unconfirmed or before.scenery
     if surfels and before.anchor is not None:
         reference = Reference(surfels.levels, surfels.local(before.anchor), before.map_fit)
-        if followed := track(reference, foreseen, LEAST_MAP_FIT):
-            return _continued(followed, before, scenery, 0.0)
+        if followed := track(reference, foreseen, max(LEAST_MAP_FIT, strictness * before.map_fit)):
+            return _continued(
+                followed, before._replace(odometry_holds=followed.leader.odometry), scenery, 0.0
+            )
     if not (last and source in scenery.keyframes):  # Another lidar's first sweep may share nothing with it.
         return Continued(None, before)
 
     if not (before.scenery_fit or before.unconfirmed or scenery.ends_with(last.source, last.keyframe)):
         scenery = scenery.with_keyframe(last.source, last.keyframe)
     expected = before.scenery_fit or _LIKE_THE_MAP * before.map_fit
-    if followed := track(Reference(scenery.levels, _IDENTITY, expected), foreseen, _LEAST_FIT):
+    if followed := track(
+        Reference(scenery.levels, _IDENTITY, expected), foreseen, max(_LEAST_FIT, strictness * expected)
+    ):
         usual = before.scenery_fit or followed.score
+        followed = _disputed(followed, foreseen) if before.odometry_holds else followed
         return _continued(followed, before, scenery, usual + LATELY * (followed.score - usual))
     if not before.unconfirmed:
         return Continued(None, before._replace(scenery=NOTHING, scenery_fit=0.0, unconfirmed=scenery))
@@ -64,6 +82,21 @@ def continue_from(before: Odometer, foreseen: Foreseen, source: str) -> Continue
             carried=POLICY.most_carried
         )
     return Continued(None, before._replace(scenery=NOTHING))
+
+
+def _disputed(followed: Followed, foreseen: Foreseen) -> Followed:
+    """Where odometry and the scenery disagree, the wheels slip or the scenery is a convoy that keeps pace.
+    Only the map can tell which, so the step is left unmeasured by that much."""
+    odometry, seconds = foreseen.sources.odometry, foreseen.sources.middle - foreseen.sources.start
+    if odometry is None:
+        return followed
+    rolled, gap = foreseen.start[:3, :3] @ odometry[0, :3] * seconds, np.zeros(6)
+    gap[:3] = followed.pose[:3, 3] - foreseen.start[:3, 3] - rolled
+    if np.linalg.norm(gap) < _DISPUTED_METRES + _DISPUTED_SHARE * np.linalg.norm(rolled):
+        return followed
+    return followed._replace(
+        unmeasured=np.outer(gap, gap) + (0.0 if followed.unmeasured is None else followed.unmeasured)
+    )
 
 
 def _continued(followed: Followed, before: Odometer, scenery: Scenery, scenery_fit: float) -> Continued:

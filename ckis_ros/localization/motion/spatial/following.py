@@ -15,7 +15,7 @@ from ckis_ros.numerics.arrays import Floats, Singles
 from ckis_ros.numerics.rotations import gap_between
 
 #: A match is tempered for the map's errors, which last. From one sweep to the next it is this much surer.
-UNTEMPERED = 6.0
+UNTEMPERED = 9.0
 
 _MOST_SEEDS = 96
 _HOPELESS, _USUAL = 0.75, 0.75  # A share of the usual score, and that score on a real map.

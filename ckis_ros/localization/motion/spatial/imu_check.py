@@ -18,6 +18,7 @@ _MEMORY = 600  # Sweeps.
 _EVERY, _PATIENCE = 10, 30  # Sweeps between verdicts, and before a gyro is said to make no sense.
 _SURE_RADIANS, _SURE_SECONDS = math.radians(1.0), 0.005  # A figure is given once its σ is below these,
 _WRONG_RADIANS, _WRONG_SECONDS = math.radians(3.0), 0.015  # and is a fault beyond these and 3σ.
+_ANY_MOUNT = 0.2  # In place of the next, for a mount that is wrong.
 _UNSHOWN = 0.02  # Radians: the prior on a mount's error about an axis that the motion says nothing of.
 
 
@@ -50,10 +51,11 @@ class ImuCheck(NamedTuple):
             self.sums[_SECONDS, _SECONDS] + 1e-12
         )
         turned, changed = sums[_GYRO, _GYRO].trace() + 1e-12, sums[_CHANGE, _CHANGE].trace() + 1e-12
-        mount, offset, variance = np.eye(4), 0.0, 0.0
-        for _ in range(3):
+        mount, offset, variance = np.eye(4), 0.0, sums[_LIDAR, _LIDAR].trace() / (3 * self.steps)
+        for _ in range(4):
+            doubt = _UNSHOWN if mount.trace() > 2 + 2 * math.cos(_WRONG_RADIANS) else _ANY_MOUNT
             cross = sums[_LIDAR, _GYRO] - offset * sums[_LIDAR, _CHANGE]
-            left, _, right = np.linalg.svd(cross + variance / _UNSHOWN**2 * np.eye(3))
+            left, _, right = np.linalg.svd(cross + variance / doubt**2 * np.eye(3))
             mount[:3, :3] = rotation = left * (1.0, 1.0, np.linalg.det(left @ right)) @ right
             offset = (sums[_GYRO, _CHANGE].trace() - (rotation * sums[_LIDAR, _CHANGE]).sum()) / changed
             miss = np.hstack([np.eye(3), -rotation, offset * rotation])

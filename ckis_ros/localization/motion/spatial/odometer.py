@@ -44,6 +44,7 @@ class Odometer(NamedTuple):
 
     anchor: Floats | None = None  #: (4, 4): this frame on the map, while the map fits.
     map_fit: float = 0.0  #: The score that sweeps have lately had on the map,
+    odometry_holds: bool = True  #: Whether odometry was followed when the map last judged it.
     scenery: Scenery = NOTHING
     scenery_fit: float = 0.0  #: and on the scenery; 0 if they have not been matched against it.
     #: The scenery as it was before sweeps stopped matching it. The next tells a new scene from a passing

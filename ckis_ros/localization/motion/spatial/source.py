@@ -45,13 +45,11 @@ class SpatialOdometry:
     def reckon(self, delta: Pose, seconds: float) -> Control:
         return Control((Step(delta, reckoned_noises(delta, seconds)),), seconds)
 
-    def placed(self, odometer: Odometer, leader: Floats | None, fit: float) -> Odometer:
+    def placed(self, odometer: Odometer, mean: Floats | None, fit: float) -> Odometer:
         # After a break, a middling fit is as likely to be that of another place.
-        if leader is None or fit < max(
-            LEAST_MAP_FIT, _FALLING * odometer.map_fit * bool(odometer.unconfirmed)
-        ):
+        if mean is None or fit < max(LEAST_MAP_FIT, _FALLING * odometer.map_fit * bool(odometer.unconfirmed)):
             return odometer._replace(anchor=None)
-        anchor = se3.matrix(se3.compose(tuple(leader[:6].tolist()), se3.inverse(odometer.pose)))
+        anchor = se3.matrix(se3.compose(tuple(mean[:6].tolist()), se3.inverse(odometer.pose)))
         usual = 0.0 if odometer.anchor is None else odometer.map_fit
         return odometer._replace(anchor=anchor, map_fit=max(fit, usual + LATELY * (fit - usual)))
 
@@ -106,7 +104,7 @@ def _follow_sweep(
 
     delta, covariance = se3.between(before.pose, after.pose), UNTEMPERED * followed.covariance[:6, :6]
     if followed.unmeasured is not None:  # Along a free direction, each step is wrong as those before were.
-        covariance += 2 * before.blind / max(seconds, 0.01) * followed.unmeasured
+        covariance += (1 + 2 * before.blind / max(seconds, 0.01)) * followed.unmeasured
         after = after._replace(blind=before.blind + seconds)
     noises = measured_noises(covariance, se3.matrix(before.pose), delta, after.scenery_fit > 0)
     guessed = matched is None and before.last is not None

@@ -6,7 +6,7 @@ import numpy as np
 
 from ckis_ros.geometry import se3
 from ckis_ros.geometry.se2 import Pose
-from ckis_ros.geometry.space import position
+from ckis_ros.geometry.space import ROLL, YAW, position
 from ckis_ros.localization.motion.inertial import ImuSamples
 from ckis_ros.localization.motion.spatial.accounts import G, Sources
 from ckis_ros.localization.motion.spatial.imu_check import ImuCheck
@@ -29,10 +29,10 @@ def odom_at_middle(odom: Pose | None, sweep: Sweep) -> Floats | None:
 
 def could_be(delta: Pose, velocity: Pose | None, seconds: float) -> bool:
     """Whether a robot could make that step. Odometry leaps when it is reset."""
-    speed = math.hypot(*position(velocity)) if velocity else None
-    return (
-        math.hypot(*position(delta)) < leap_allowance(seconds, speed is not None) + (speed or 0.0) * seconds
-    )
+    allowance, kept = leap_allowance(seconds, velocity is not None), velocity or se3.IDENTITY
+    moves = math.hypot(*position(delta)) - math.hypot(*position(kept)) * seconds
+    turns = math.hypot(delta[YAW], *delta[ROLL:]) - math.hypot(kept[YAW], *kept[ROLL:]) * seconds
+    return max(moves, turns) < allowance
 
 
 def gather(
@@ -47,7 +47,8 @@ def gather(
         if sweep.path and sweep.half:
             first, last = (se3.matrix(sweep.path(sweep.middle + side * sweep.half)) for side in (-1, 1))
             within = steady_rates(first, last, 2 * sweep.half)
-        if could_be(tuple(step[list(se3.FIXED_AXES)] * seconds), velocity, abs(seconds)):
+        spans = (step, abs(seconds)), (within, 2 * sweep.half)
+        if all(could_be(tuple(rates[list(se3.FIXED_AXES)] * span), velocity, span) for rates, span in spans):
             odometry = np.array([step, within])
 
     imu = sweep.imu

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from ckis_ros.geometry import se3
+from ckis_ros.localization.maps.matching import reach_of
 from ckis_ros.localization.maps.peaks import coarsest_level
 from ckis_ros.localization.motion.spatial.accounts import (
     MOMENTUM,
@@ -27,6 +28,8 @@ from ckis_ros.numerics.arrays import Floats
 
 _SUSPECT = 0.03  # A score this far below the usual has other peaks tried.
 _ASTRAY = 2.0  # Coarse cells by which points may be misplaced, from which the match starts on those.
+_ADRIFT_METRES, _ADRIFT_SHARE = 2.0, 0.25  # The second is of the mean range.
+_UNSURE = 0.35  # Of that. From there, a match that is worse than usual is doubted.
 _FALLEN = 0.75  # Of the usual score. Below it, the match is given up.
 
 
@@ -39,6 +42,14 @@ class Foreseen(NamedTuple):
     accounts: dict[Mix, Account]
     foresights: dict[Mix, Foresight]
     imu_is_wrong: bool
+
+    def is_adrift(self, share: float = 1.0) -> bool:
+        """Whether the base may be further from where it is foreseen than any exploration covers, as after a
+        gap in the sweeps; or further than some `share` of that."""
+        variance = self.foresights[self.leader(self.accounts)].covariance[:3, :3].trace() / share**2
+        return bool(
+            variance > _ADRIFT_METRES**2 and variance > (_ADRIFT_SHARE * reach_of(self.sweep.points)) ** 2
+        )
 
     def leader(self, accounts: dict[Mix, Account]) -> Mix:
         """The account to follow."""
@@ -55,7 +66,7 @@ class Followed(NamedTuple):
     covariance: Floats  #: As a Foresight's.
     score: float  #: 0 if it matched nothing.
     unmeasured: Floats | None  #: (6, 6): the part of the pose's covariance that the sweep said nothing of.
-    doubtful: bool = False  #: Whether it took a motion that no account allowed for.
+    doubtful: bool = False  #: Whether it may well be of a place that only looks like the right one.
 
 
 def coast(foreseen: Foreseen) -> Followed:
@@ -89,6 +100,7 @@ def track(reference: Reference, foreseen: Foreseen, least: float) -> Followed | 
             doubtful = exploration.is_doubtful(best, enough)
     if found.fit.score_or(usual) < max(_FALLEN * usual, least):
         return None
+    doubtful = doubtful or (found.fit.score_or(usual) < enough - _SUSPECT and foreseen.is_adrift(_UNSURE))
     followed = _learn(reference, foreseen, foresights, found, usual)
     if followed.leader != leader:  # The match was de-skewed and held by an account that has lost the lead.
         found = follow(reference, sweep, foresights[followed.leader], 0, found.likelihood.pose)

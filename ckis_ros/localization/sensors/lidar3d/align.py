@@ -60,7 +60,7 @@ def climb(
     precision = inverse(fixed)
     for a in range(6):
         for b in range(6):
-            precision[a, b] /= max(novelty, 1e-6)
+            precision[a, b] /= max(novelty, 1e-15)
     first = -1 if fixed[0, 0] + fixed[1, 1] + fixed[2, 2] < (WIDTH * surfels.levels[0].cell) ** 2 else 0
     found = match(surfels.levels, points, centred, precision, correction, first, 0, 0.0)
     evidence = weigh_scan(surfels, points, origin, found.pose, found.fit)

@@ -45,7 +45,7 @@ def weigh_scan(surfels: SurfelMap, points: Singles, origin: Floats, pose: Floats
     for i in range(sample):
         _place(pose, points[0, i], points[1, i], points[2, i], end)
         piercing += i < beams and _pierces(levels[0], start, end)
-        if entry_at(levels[0], end[0], end[1], end[2]) == 0:
+        if end[2] < levels[0].top and entry_at(levels[0], end[0], end[1], end[2]) == 0:
             covered = entry_at(surfels.footprint, end[0], end[1], 0.0) > 0
             blank += not (covered and entry_at(levels[LEVELS - 1], end[0], end[1], end[2]) != 0)
     # Shares of the upright points. A beam that ends where the map is blank may have pierced a wall on its

@@ -11,8 +11,7 @@ from ckis_ros.numerics.jit import compiled
 from ckis_ros.numerics.matrices import dot
 
 _TRIALS, _POINTS = 1500, 400
-_STEEPEST = math.cos(0.6)  # Of the ground's normal against what is taken to be up.
-_LEAST_SUPPORT = 0.03  # The share of the points that lies on the ground.
+STEEPEST = math.cos(0.6)  #: Of the ground's normal against what is taken to be up.
 _FLOOR_WEIGHT = 1.0  # Of the level surfels in a cell that is a floor.
 
 
@@ -42,15 +41,18 @@ def frame_on(normal: Floats) -> Floats:
     return frame
 
 
-def find_ground(points: Singles, origin: Floats, up: Floats, tolerance: float) -> Stance | None:
-    """The plane below the lidar that has most points on it and fewest under it, by RANSAC."""
+def find_ground(
+    points: Singles, origin: Floats, up: Floats, tolerance: float, support: float
+) -> Stance | None:
+    """The plane below the lidar that has most points on it and fewest under it, by RANSAC. It must hold the
+    share `support` of all the points."""
     below = points[:3, up @ points[:3] < up @ origin][:, :_POINTS].T.astype(np.float64, order="C")
     if len(below) < 10:
         return None
     triples = np.random.default_rng(0).integers(len(below), size=(_TRIALS, 3))
     normal, offset = _best_plane(below, triples, origin, up, tolerance)
     on = points[:3, np.abs(normal @ points[:3] - offset) < tolerance].T
-    if not normal.any() or len(on) < max(_LEAST_SUPPORT * points.shape[1], 10):
+    if not normal.any() or len(on) < max(support * points.shape[1], 10):
         return None
     fitted = np.linalg.eigh(np.cov(on.T))[1][:, 0]
     normal = fitted * np.sign(fitted @ normal) if abs(fitted @ normal) > 0.95 else normal
@@ -71,7 +73,7 @@ def _best_plane(
         for a in range(3):
             normal[a] /= length
         offset, support = dot(normal, p), 0
-        if dot(normal, up) < _STEEPEST or dot(normal, origin) - offset < 2 * tolerance:
+        if dot(normal, up) < STEEPEST or dot(normal, origin) - offset < 2 * tolerance:
             continue
         for i in range(len(points)):
             height = normal[0] * points[i, 0] + normal[1] * points[i, 1] + normal[2] * points[i, 2] - offset

@@ -8,7 +8,7 @@ import numpy as np
 from ckis_ros.errors import InputError
 from ckis_ros.geometry import se3
 from ckis_ros.geometry.se2 import Pose
-from ckis_ros.geometry.space import YAW, Z
+from ckis_ros.geometry.space import Z
 from ckis_ros.localization.filter.layout import UNPLACED, StateLayout
 from ckis_ros.localization.filter.mixture import Prior, gaussians
 from ckis_ros.localization.filter.proposal import Guides
@@ -30,10 +30,13 @@ from ckis_ros.localization.trust.masses import beyond_slack
 from ckis_ros.localization.trust.policy import POLICY
 from ckis_ros.numerics.arrays import Floats
 
-_FEWEST_SURFELS = 20
+_FEWEST_SURFELS, _WIDEST_CELL = 20, 2.0
 _MAX_PLACES, _MAX_PEAKS = 24, 4
 _WEAKEST = 6.0  # Nats below the best, for a place or a peak.
 _MOST_SEEDS, _EXPLORED_ROWS = 96, 2
+_FIRM = 0.02  # See `_firmness`.
+_BEYOND = 25.0  # A squared Mahalanobis distance.
+_WIDEST_AREA = 2.0  # See `_area_of`. The seeds cover no more.
 _ONE_CLIMB = 0.6  # Cells of spread that one climb can cross.
 _NEW_ENOUGH = 0.1  # A view that is less new than this teaches nothing.
 _CHECKUP = 16  # Scans.
@@ -45,7 +48,8 @@ _SLACK = np.diag([0.1, 0.1, 0.02, 0.1, 0.02, 0.02]) ** 2  # Of a place that a se
 
 #: What is learned, as scales on these: how far points scatter about the map, in cells, and their misfit.
 _SCATTER, _MISFIT = 0.15, 0.25
-_MAP_ERROR = 0.6  # The map's own error on each axis, as a share of that scatter.
+_MAP_ERROR = 0.6  # The map's own error on each axis, as a share of that scatter,
+_WARP = 0.012  # and the metres of it that no scatter shows.
 
 
 class CloudModel:
@@ -55,9 +59,11 @@ class CloudModel:
         """Raises InputError."""
         self.size, self.cell = len(cloud.points), choose_cell(cloud.points)
         levels = build_levels(cloud.points, self.cell)
+        top = float(np.quantile(levels[0].surfels[1:, 2], 0.9999))
+        levels = tuple([level._replace(top=top + self.cell / 2) for level in levels])
         self.surfels = SurfelMap(levels, footprint_of(levels[1]), np.array(cloud.origin, np.float64))
-        if len(self.surfels.levels[0].surfels) <= _FEWEST_SURFELS:
-            raise InputError(f"the map's {self.size:,} points show too little to localize in")
+        if len(self.surfels.levels[0].surfels) <= _FEWEST_SURFELS or self.cell > _WIDEST_CELL:
+            raise InputError(f"the map's {self.size:,} points are too few, or too far apart, to localize in")
         self.floors = FloorPlan(self.surfels)
 
     def observe(self, reading: PointScan, velocity: Pose | None) -> "CloudOnMap":
@@ -83,7 +89,7 @@ class CloudOnMap(Measurement):
     kind = "lidar"
     tolerance, searches_map = 0.4, True
     best_ratio, sharpness = _GOOD_RATIO, _SEARCH_SHARPNESS
-    least_scale, usual_fit = 0.1, 0.85
+    least_scale, usual_fit, against_blank = 0.1, 0.85, 0.3
 
     def __init__(self, model: CloudModel, scan: PointScan) -> None:
         self._model, self._surfels, self.origin = model, model.surfels, np.array(scan.origin, np.float64)
@@ -109,7 +115,7 @@ class CloudOnMap(Measurement):
     def tune(self, noise: SensorNoise, wander: float) -> None:
         self._is_checkup = noise.readings % _CHECKUP == 2
         self._scales = scatter, misfit = noise.scales
-        position = (_MAP_ERROR * scatter * _SCATTER * self._model.cell) ** 2
+        position = (_MAP_ERROR * scatter * _SCATTER * self._model.cell) ** 2 + _WARP**2
         angle, (x, y, yaw, z, roll, pitch) = (
             position / reach_of(self._points) ** 2,
             self._skew_variances.tolist(),
@@ -121,8 +127,12 @@ class CloudOnMap(Measurement):
     def approximate(self, prior: Prior, log_masses: Floats, novelty: float) -> Approximation | Unusable:
         if self._points.shape[1] < FEWEST_POINTS:
             return Unusable()
+        is_mapped = False
         if prior.mixture.covariances.item(0, Z, Z) > UNPLACED**2:
-            prior = self._on_floors(prior)
+            floored = self._on_floors(prior)
+            is_mapped = not floored and self._model.has_room(_region_of(prior))
+            # With no floor that fits, the scan must not pick a height by chance. A search may find the robot.
+            prior, novelty = (floored, novelty) if floored else (prior, 0.0)
         rows, peaks = self._peaks(prior, novelty)
         if self._is_checkup and len(peaks) == 1 and novelty > _NEW_ENOUGH:
             prior, peaks[0] = self._on_near_face(prior, peaks[0], novelty)
@@ -141,7 +151,13 @@ class CloudOnMap(Measurement):
         scatters = np.array([self._scatter(peak, novelty) for peak in peaks])
         fits = np.array([peak.fit.score_or(0.7) for peak in peaks])
         return Approximation(
-            proposal, fits, ratios, slack=slack, scatters=scatters, judged=first.evidence.judged
+            proposal,
+            fits,
+            ratios,
+            slack=slack,
+            scatters=scatters,
+            judged=1.0 if is_mapped else first.evidence.judged,
+            exhaustive=_area_of(prior) < _WIDEST_AREA,
         )
 
     def _log_likelihoods(self, peaks: list[Peak], heights: list[float], states: Floats) -> Floats:
@@ -170,11 +186,15 @@ class CloudOnMap(Measurement):
             usual = own + prior.noises[row, USUAL]
             found = [climb(self._surfels, points, self.origin, mean, usual, mean, novelty)]
             guessed = len(prior.noise_shares) > GUESSED
-            if row < _EXPLORED_ROWS and (guessed or usual.trace() > (_ONE_CLIMB * self._model.cell) ** 2):
+            if (
+                row < _EXPLORED_ROWS
+                and novelty > 0
+                and (guessed or usual.trace() > (_ONE_CLIMB * self._model.cell) ** 2)
+            ):
                 wide = own + prior.noises[row, -1 if guessed else USUAL]
                 for start in self._starts(mean, wide):
                     peak = climb(self._surfels, points, self.origin, mean, wide, start, novelty)
-                    if _is_another(peak, found):
+                    if _is_another(peak, found, mean, usual):
                         found.append(peak)
                 best = max([peak.evidence.ratio for peak in found])
                 found = [peak for peak in found if peak.evidence.ratio > best - _WEAKEST]
@@ -211,17 +231,16 @@ class CloudOnMap(Measurement):
         peaks = with_slides(levels, self._points, best_peaks(levels, self._points, seeds, first, _MAX_PEAKS))
         return [np.array(self._surfels.coordinates(peak)) for peak in peaks]
 
-    def _on_floors(self, prior: Prior) -> Prior:
+    def _on_floors(self, prior: Prior) -> Prior | None:
         """For a pose that was given in the plane: a row for each floor there that the scan could be from."""
-        mean, covariance = prior.mixture.means[0], prior.total_covariances()[0]
-        x, y, yaw = np.maximum(3 * np.sqrt(covariance.diagonal()[:3]), (1.0, 1.0, 0.3))
-        region = mean[0] - x, mean[1] - y, mean[0] + x, mean[1] + y, mean[YAW] - yaw, mean[YAW] + yaw
         storeys: list[Floats] = []
-        for peak in self._best_matches(region):
-            if all(abs(peak.centre[Z] - other[Z]) > 1.0 for other in storeys):
+        for peak in self._best_matches(_region_of(prior)):
+            if peak.evidence.ratio > POLICY.look_alike and all(
+                abs(peak.centre[Z] - other[Z]) > 1.0 for other in storeys
+            ):
                 storeys.append(peak.centre)
         if not storeys:
-            return prior
+            return None
         rows = prior.select(np.zeros(len(storeys), np.int64))
         means, covariances = rows.mixture.means, rows.mixture.covariances
         means[:, Z:6], covariances[:, Z:6], covariances[:, :, Z:6] = np.array(storeys)[:, Z:], 0.0, 0.0
@@ -231,14 +250,12 @@ class CloudOnMap(Measurement):
 
     def _best_matches(self, region: tuple[float, ...], weakest: float = _WEAKEST) -> list[Peak]:
         """The places within a region that fit, the best first."""
-        peaks: list[Peak] = []
-        for poses in self._model.floors.search(self._points, self.origin, self._up, region, _MAX_PLACES):
-            for pose in poses:
-                start = np.array(self._surfels.coordinates(pose))
-                peaks.append(climb(self._surfels, self._points, self.origin, start, 25 * _SLACK, start, 1.0))
-            peaks.sort(key=lambda peak: -peak.evidence.ratio)
-            if peaks and peaks[0].evidence.ratio >= POLICY.explained:
-                break
+        poses = self._model.floors.search(self._points, self.origin, self._up, region, _MAX_PLACES)
+        starts = [np.array(self._surfels.coordinates(pose)) for pose in poses]
+        peaks = [
+            climb(self._surfels, self._points, self.origin, one, 25 * _SLACK, one, 1.0) for one in starts
+        ]
+        peaks.sort(key=lambda peak: -peak.evidence.ratio)
         kept: list[Peak] = []
         for peak in peaks:
             if peak.evidence.ratio > peaks[0].evidence.ratio - weakest and _is_apart(peak, kept):
@@ -256,9 +273,34 @@ class CloudOnMap(Measurement):
         ]
         covariances, effort = np.tile(_SLACK, (len(kept), 1, 1)), self._model.floors.effort(region)
         omitted = ratios[:_MAX_PLACES].item(-1) if len(ratios) > _MAX_PLACES // 2 else -math.inf
+        if (
+            peaks and _firmness(peaks[0]) < _FIRM
+        ):  # It would fit as well further along, and along any such wall.
+            omitted = ratios.item(0)
         return Candidates(
             np.reshape(kept, (-1, 6)), covariances, np.zeros(len(kept)), baseline, omitted, effort
         )
+
+
+def _area_of(prior: Prior) -> float:
+    """The product of the first row's standard deviations along its level axes."""
+    (xx, xy), (_, yy) = (prior.mixture.covariances[0, :2, :2] + prior.noises[0, USUAL, :2, :2]).tolist()
+    return math.sqrt(max(xx * yy - xy * xy, 0.0))
+
+
+def _region_of(prior: Prior) -> tuple[float, ...]:
+    """A search region that holds the first row."""
+    x, y, yaw = prior.mixture.means[0, :3].tolist()
+    dx, dy, turn = np.maximum(
+        3 * np.sqrt(prior.total_covariances()[0].diagonal()[:3]), (1.0, 1.0, 0.3)
+    ).tolist()
+    return x - dx, y - dy, x + dx, y + dy, yaw - turn, yaw + turn
+
+
+def _firmness(peak: Peak) -> float:
+    """The share of its information about the position that is in the weakest level direction."""
+    information = peak.information[:2, :2]
+    return float(np.linalg.eigvalsh(information)[0] / (information.trace() + 1e-12))
 
 
 def _is_apart(peak: Peak, others: list[Peak]) -> bool:
@@ -270,10 +312,13 @@ def _is_apart(peak: Peak, others: list[Peak]) -> bool:
     return True
 
 
-def _is_another(peak: Peak, found: list[Peak]) -> bool:
-    """Clutter can always be made to touch some wall, so a peak that the prior doesn't lead to must fit
-    well."""
-    best = max([one.evidence.ratio for one in found])
-    better = peak.evidence.ratio > best + _INDIFFERENCE
-    rival = peak.evidence.ratio > best - _INDIFFERENCE and _is_apart(peak, found)
-    return peak.evidence.ratio > POLICY.placed_by_eye and (better or rival)
+def _is_another(peak: Peak, found: list[Peak], mean: Floats, covariance: Floats) -> bool:
+    """Clutter can always be made to touch some wall, so a peak that the prior doesn't lead to must fit well.
+    One that is beyond the prior's usual noise must be firmly held too."""
+    best, ratio, offset = max([one.evidence.ratio for one in found]), peak.evidence.ratio, peak.centre - mean
+    if offset @ np.linalg.solve(covariance, offset) > _BEYOND and (
+        ratio < POLICY.explained or _firmness(peak) < _FIRM
+    ):
+        return False
+    rival = ratio > best - _INDIFFERENCE and _is_apart(peak, found)
+    return ratio > POLICY.placed_by_eye and (ratio > best + _INDIFFERENCE or rival)

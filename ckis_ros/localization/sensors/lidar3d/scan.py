@@ -17,6 +17,7 @@ MAX_POINTS = 2000  #: Matching more would cost time, and gain little.
 _CANDIDATES = 2 * MAX_POINTS
 _TRIES = 4 * _CANDIDATES  # Most of a cloud may be beams with no return.
 _NEAREST = 0.3  # Metres. Nearer returns are of the robot, or of whoever carries the lidar.
+_COVERED, _SAMPLE = 0.7, 32  # A lidar that sees no further, in metres, is covered. So many points tell.
 _VOXELS = 40.0  # So many span the mean range.
 _SLOTS = 1 << 15
 
@@ -43,6 +44,8 @@ class PointScan(Measurement):
             first, last = float(times.min()), float(times.max())
             middle, half = (first + last) / 2, (last - first) / 2
             timed[3] = times - middle
+        if points.size and np.abs(points[:, :_SAMPLE].T - origin).max(axis=1).mean() < _COVERED:
+            timed = timed[:, :0].copy()
         self.view = Sweep(timed, middle, half, path, imu)
 
     def on_map(self, model: MapModel | None, velocity: Pose | None) -> Measurement:

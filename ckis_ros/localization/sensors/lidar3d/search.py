@@ -5,7 +5,6 @@ through every heading, and a few upright points are looked up. The best of those
 """
 
 import math
-from collections.abc import Iterator
 from functools import cache, cached_property
 
 import numpy as np
@@ -20,7 +19,7 @@ from ckis_ros.localization.maps.surfels import (
     SurfelMap,
     build_levels,
 )
-from ckis_ros.localization.sensors.lidar3d.ground import Stance, find_floors, find_ground, frame_on
+from ckis_ros.localization.sensors.lidar3d.ground import STEEPEST, Stance, find_floors, find_ground, frame_on
 from ckis_ros.localization.sensors.lidar3d.occupancy import Occupancy, index_in, occupancy_of
 from ckis_ros.numerics.arrays import Array, Floats, Singles
 from ckis_ros.numerics.jit import compiled
@@ -34,6 +33,8 @@ _FEWEST = 8
 _FARTHEST = 25.0  # Cells. Further points would slip between two headings.
 _HOPELESS = 0.6  # Of the best score.
 _MOST_FLOORS = 200_000  # A map with more is searched at the coarsest level.
+_OWN_Z = np.array([0.0, 0.0, 1.0])
+_GROUND, _CEILING = 0.03, 0.1  # The shares of a scan that must lie on them.
 _LIDAR_HEIGHTS = (0.5, 1.5)  # Metres.
 #: Poses are matched if they score this share of the best, but no fewer and no more than so many.
 _NEARLY_BEST, _FEWEST_STARTS, _MOST_STARTS = 0.9, 100, 4000
@@ -68,7 +69,7 @@ class FloorPlan:
 
     def search(
         self, points: Singles, origin: Floats, up: Floats, region: tuple[float, ...], most: int
-    ) -> Iterator[Floats]:
+    ) -> Floats:
         """The best poses (m, 4, 4) in the surfels' frame: by the ground that the scan shows or, if it
         shows none, by `up` and each of the usual heights of a lidar."""
         levels, level = self._surfels.levels, self._level(reach_of(points), region)
@@ -76,13 +77,21 @@ class FloorPlan:
         if len(region) > 4 and region[5] - region[4] < math.tau:
             half = (region[5] - region[4]) % math.tau / 2
             headings = headings[np.abs(wrap(headings - region[4] - half)) <= half + math.pi / HEADINGS]
-        ground = find_ground(points, origin, up, levels[0].cell / 3)
-        for stance in (
-            [ground] if ground else [Stance(up, high - float(up @ origin)) for high in _LIDAR_HEIGHTS]
-        ):
-            yield stand_and_turn(
-                levels, level, self._occupancy(level), floors, headings, points, stance, most
+        stances = []
+        # An accelerometer may have the wrong sign or mount, which only motion can show.
+        for way in (up, _OWN_Z) if up[2] < STEEPEST else (up,):
+            ground = find_ground(points, origin, way, levels[0].cell / 3, _GROUND)
+            stances += (
+                [ground] if ground else [Stance(way, high - float(way @ origin)) for high in _LIDAR_HEIGHTS]
             )
+        if ceiling := find_ground(
+            points, origin, -up, levels[0].cell / 3, _CEILING
+        ):  # It may be upside down.
+            stances.append(ceiling)
+        grid = self._occupancy(level)
+        return np.concatenate(
+            [stand_and_turn(levels, level, grid, floors, headings, points, one, most) for one in stances]
+        )
 
 
 def upright_points(points: Singles, stance: Stance, cell: float) -> Singles:
