@@ -51,9 +51,9 @@ class ImuCheck(NamedTuple):
             self.sums[_SECONDS, _SECONDS] + 1e-12
         )
         turned, changed = sums[_GYRO, _GYRO].trace() + 1e-12, sums[_CHANGE, _CHANGE].trace() + 1e-12
-        mount, offset, variance = np.eye(4), 0.0, sums[_LIDAR, _LIDAR].trace() / (3 * self.steps)
-        for _ in range(4):
-            doubt = _UNSHOWN if mount.trace() > 2 + 2 * math.cos(_WRONG_RADIANS) else _ANY_MOUNT
+        mount, offset, variance = np.eye(4), 0.0, 0.0
+        for is_last in (False, False, False, True):
+            doubt = _ANY_MOUNT if is_last and mount.trace() < 2 + 2 * math.cos(_WRONG_RADIANS) else _UNSHOWN
             cross = sums[_LIDAR, _GYRO] - offset * sums[_LIDAR, _CHANGE]
             left, _, right = np.linalg.svd(cross + variance / doubt**2 * np.eye(3))
             mount[:3, :3] = rotation = left * (1.0, 1.0, np.linalg.det(left @ right)) @ right

@@ -25,7 +25,7 @@ from ckis_ros.numerics.rotations import gap_between
 
 _CURVATURE = 0.7  # Gauss-Newton overstates the curvature of a bounded score.
 #: With a lower score, what does fit may be things that have moved, and counts for less and less.
-_AS_MAPPED, _LEAST_WORTH = 0.7, 0.01
+_AS_MAPPED, _LEAST_WORTH = 0.7, 1e-4
 
 
 class Peak(NamedTuple):
@@ -73,7 +73,7 @@ def climb(
     jacobian, held = se3.to_fixed_axes(centre), np.empty((6, 6))
     assign(held, found.held)
     fit = found.fit
-    back, score = transposed(jacobian), 1 - (1 - fit.score) * fit.upright / (fit.upright + FEW_UPRIGHT)
+    back, score = transposed(jacobian), 1 - (1 - evidence.score) * fit.upright / (fit.upright + FEW_UPRIGHT)
     worth = novelty * min(max((score / _AS_MAPPED) ** 6, _LEAST_WORTH), 1.0)
     gradient, information = apply(back, found.gradient), sandwich(back, found.information)
     for a in range(6):

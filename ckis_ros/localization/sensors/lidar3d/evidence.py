@@ -20,12 +20,14 @@ from ckis_ros.numerics.rotations import rotated
 _AS_MAPPED, _CHANGED = (55.0, 0.58), (14.0, 0.3)
 _PIERCING = 12.0  # Nats against a changed place, if every beam passes through a wall.
 _PLAIN = 0.75  # With this score a place is as mapped, and beams needn't be traced.
+_LEAST_MAPPED = 0.2
 _SAMPLE, _BEAMS = 256, 48
 
 
 class Evidence(NamedTuple):
     ratio: float
     judged: float  #: The share of a full scan on which the map has anything to say.
+    score: float  #: Of the points on which it has, or less if they are few.
 
 
 @portable
@@ -55,7 +57,7 @@ def weigh_scan(surfels: SurfelMap, points: Singles, origin: Floats, pose: Floats
         max(1 - blank / sample / upright, fit.score, 1e-3) + (pierced / upright if blank else 0.0), 1.0
     )
     judged = mapped * mapped * fit.upright / (mapped * fit.upright + FEW_UPRIGHT)
-    return Evidence(judged * ratio_of(fit.score / mapped, pierced), judged)
+    return Evidence(judged * ratio_of(fit.score / mapped, pierced), judged, fit.score / max(mapped, _LEAST_MAPPED))
 
 
 @in_place
