@@ -9,7 +9,7 @@ from ckis_ros.numerics.arrays import Floats
 
 
 class Status(str, Enum):
-    """The word that is published. docs/timing.md says what each means."""
+    """The word that is published. docs/status.md says what each means."""
 
     WAITING = "waiting"
     SEARCHING = "searching"

@@ -75,6 +75,8 @@ class Result(NamedTuple):
     own_odometry: OdometryOutput | None = None
     doubt: str = ""  #: Why the Localizer has given up the pose, if it has.
     map_agrees: bool = True  #: False where the building has changed, or isn't mapped.
+    #: Whether the last map→odom had expired. Send this one at the stamp too, or TF would blend the two.
+    ends_gap: bool = False
 
     @property
     def stamp(self) -> float:

@@ -1,5 +1,6 @@
 """Surfels, and matching against them, against exact answers."""
 
+import numba
 import numpy as np
 import pytest
 from scipy.spatial import cKDTree
@@ -14,7 +15,6 @@ from ckis_ros.localization.motion.inertial import ImuSamples
 from ckis_ros.localization.motion.spatial.integration import NO_IMU, integrate, steady_rates
 from ckis_ros.localization.sensors.lidar3d.model import CloudModel
 from ckis_ros.localization.sensors.lidar3d.scan import MAX_POINTS, thin_cloud
-from ckis_ros.numerics.jit import _compiler
 from ckis_ros.numerics.rotations import gap_between
 
 TURN = Rotation.from_rotvec((0.2, -0.1, 0.5)).as_matrix()
@@ -40,7 +40,7 @@ def timed(points, times=0.0):
     return singles(np.vstack([points.T, np.broadcast_to(times, len(points))]))
 
 
-@_compiler()
+@numba.njit
 def entries(level, points):
     return [entry_at(level, x, y, z) for x, y, z in points]
 

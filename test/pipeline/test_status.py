@@ -28,6 +28,8 @@ from ckis_ros.errors import InputError
 from ckis_ros.localization.maps.occupancy import OccupancyMap
 from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.pipeline.results import Level
+from ckis_ros.pipeline.wire.decode import flat_transforms
+from ckis_ros.pipeline.wire.topics import TF
 from ckis_ros.simulation import messages
 from ckis_ros.simulation.lidar import Blackout
 from ckis_ros.simulation.motion import drive
@@ -57,6 +59,16 @@ def test_a_relocation_waits_until_the_last_transform_has_expired(kidnapping, tol
     withheld = {result.status for result in results if not result.pose}
     assert "lost" in withheld
     assert "tracking" not in withheld
+
+
+def test_tf_cannot_blend_the_old_place_into_the_new(kidnapping):
+    pipeline = make({})
+    published = [result for result in feed(pipeline, with_start(kidnapping)) if result.pose]
+    sent = [flat_transforms(TF.encode(result, pipeline)) for result in published]
+    resumed = int(np.diff([result.stamp_ns for result in published]).argmax()) + 1
+    assert [index for index, links in enumerate(sent) if len(links) > 1] == [resumed]
+    stamp, value = published[resumed].stamp_ns, published[resumed].map_to_odom
+    assert [(link.stamp, link.value) for link in sent[resumed]] == [(stamp, value), (stamp + 10**9, value)]
 
 
 def test_lost_is_a_diagnostics_error_until_the_user_gives_a_pose(kidnapping):

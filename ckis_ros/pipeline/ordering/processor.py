@@ -135,6 +135,7 @@ class MeasurementProcessor:
             own_output,
             estimate.last_doubt if output.hold is Hold.RELOCATION else estimate.doubt,
             estimate.map_agrees,
+            output.ends_gap,
         )
         self.results.append(result)
         if is_newest:

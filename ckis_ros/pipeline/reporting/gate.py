@@ -38,6 +38,7 @@ class Output(NamedTuple):
     pose: Pose | None = None
     map_to_odom: Rigid | None = None
     hold: Hold = Hold.NONE
+    ends_gap: bool = False  #: Whether the last map→odom had expired.
 
 
 class PublishGate:
@@ -84,9 +85,10 @@ class PublishGate:
                 self.map_to_odom = (*self.map_to_odom[:2], 0.0 - odom[2], *self.map_to_odom[3:])
         else:
             return Output()
+        ends_gap = 0 <= self._expiry < stamp
         if stamp + self._lifetime > self._expiry:
             self._expiry = stamp + self._lifetime
-        return Output(pose, self.map_to_odom)
+        return Output(pose, self.map_to_odom, Hold.NONE, ends_gap)
 
     def review(self, odom: Rigid, estimate: Estimate) -> Output:
         """As `submit`, for a stamp in the past: nothing is sent for it, so nothing changes."""

@@ -77,6 +77,9 @@ def particle_cloud(stamp: int, frame: str, poses: Floats, weights: Floats) -> by
     return Writer().header(stamp, frame).rows(rows).finish()
 
 
-def transform(stamp: int, parent: str, child: str, value: Rigid) -> bytes:
-    """tf2_msgs/TFMessage with one transform."""
-    return Writer().count(1).header(stamp, parent).text(child).doubles(*value).finish()
+def transform(stamp: int, parent: str, child: str, value: Rigid, earlier: int | None = None) -> bytes:
+    """tf2_msgs/TFMessage with one transform, which is given at an `earlier` stamp too if there is one."""
+    writer = Writer().count(1 if earlier is None else 2)
+    for one in (stamp,) if earlier is None else (earlier, stamp):
+        writer.header(one, parent).text(child).doubles(*value)
+    return writer.finish()

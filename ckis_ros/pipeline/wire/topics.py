@@ -24,7 +24,10 @@ def _transform(result: Result, pipeline: Pipeline) -> bytes | None:
     if result.map_to_odom is None or not parameters.tf_broadcast:
         return None
     stamp = result.stamp_ns + round(parameters.transform_tolerance * SECOND)
-    return poses.transform(stamp, parameters.global_frame_id, parameters.odom_frame_id, result.map_to_odom)
+    earlier = result.stamp_ns if result.ends_gap and stamp > result.stamp_ns else None
+    return poses.transform(
+        stamp, parameters.global_frame_id, parameters.odom_frame_id, result.map_to_odom, earlier
+    )
 
 
 def _odometry_transform(result: Result, pipeline: Pipeline) -> bytes | None:

@@ -57,7 +57,9 @@ def weigh_scan(surfels: SurfelMap, points: Singles, origin: Floats, pose: Floats
         max(1 - blank / sample / upright, fit.score, 1e-3) + (pierced / upright if blank else 0.0), 1.0
     )
     judged = mapped * mapped * fit.upright / (mapped * fit.upright + FEW_UPRIGHT)
-    return Evidence(judged * ratio_of(fit.score / mapped, pierced), judged, fit.score / max(mapped, _LEAST_MAPPED))
+    return Evidence(
+        judged * ratio_of(fit.score / mapped, pierced), judged, fit.score / max(mapped, _LEAST_MAPPED)
+    )
 
 
 @in_place

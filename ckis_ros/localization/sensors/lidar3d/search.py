@@ -33,7 +33,7 @@ _FEWEST = 8
 _FARTHEST = 25.0  # Cells. Further points would slip between two headings.
 _HOPELESS = 0.6  # Of the best score.
 _MOST_FLOORS = 200_000  # A map with more is searched at the coarsest level.
-_OWN_Z = np.array([0.0, 0.0, 1.0])
+OWN_Z = np.array([0.0, 0.0, 1.0])
 _GROUND, _CEILING = 0.03, 0.1  # The shares of a scan that must lie on them.
 _LIDAR_HEIGHTS = (0.5, 1.5)  # Metres.
 #: Poses are matched if they score this share of the best, but no fewer and no more than so many.
@@ -79,7 +79,7 @@ class FloorPlan:
             headings = headings[np.abs(wrap(headings - region[4] - half)) <= half + math.pi / HEADINGS]
         stances = []
         # An accelerometer may have the wrong sign or mount, which only motion can show.
-        for way in (up, _OWN_Z) if up[2] < STEEPEST else (up,):
+        for way in (up, OWN_Z) if up[2] < STEEPEST else (up,):
             ground = find_ground(points, origin, way, levels[0].cell / 3, _GROUND)
             stances += (
                 [ground] if ground else [Stance(way, high - float(way @ origin)) for high in _LIDAR_HEIGHTS]
