@@ -45,6 +45,8 @@
           <GoalUpdated/>
           <RoundRobin name="OneRemedyAtATime">
             <Sequence name="ForgetObstacles">
+              <!-- Being carried blocks the plan before map to odom expires. Waiting lets that show as a TF error. -->
+              <Wait wait_duration="2.0"/>
               <ClearEntireCostmap service_name="global_costmap/clear_entirely_global_costmap"/>
               <ClearEntireCostmap service_name="local_costmap/clear_entirely_local_costmap"/>
             </Sequence>
