@@ -5,7 +5,8 @@
   TF_ERROR, on which Nav2's default tree gives the goal up. This one stands still for 2 s and plans afresh, up to
   30 times. It never spins or backs up for a TF error, since those moves need no map to odom and so would run blind.
 
-  It does the same on 103, INVALID_PATH, which the controller gives when the pose has jumped away from its path.
+  Two other errors are treated alike. The controller gives 103, INVALID_PATH, when the pose has jumped away from its
+  path. The planner gives 207, TIMEOUT, when its costmap has been cleared and has no pose to fill itself from.
 -->
 <root BTCPP_format="4" main_tree_to_execute="NavigateAndWaitWhileLost">
   <BehaviorTree ID="NavigateAndWaitWhileLost">
@@ -23,7 +24,7 @@
 
         <Sequence name="WaitForThePose">
           <Fallback name="WasItThePose">
-            <AreErrorCodesPresent error_code="{compute_path_error_code}" error_codes_to_check="202"/>
+            <AreErrorCodesPresent error_code="{compute_path_error_code}" error_codes_to_check="202;207"/>
             <Sequence>
               <!-- If the planner has failed, the controller's code is an old one. -->
               <AreErrorCodesPresent error_code="{compute_path_error_code}" error_codes_to_check="0"/>
@@ -38,8 +39,12 @@
 
       <Sequence name="GetPastAnObstacle">
         <Fallback name="CouldThatHelp">
-          <WouldAPlannerRecoveryHelp error_code="{compute_path_error_code}"/>
-          <WouldAControllerRecoveryHelp error_code="{follow_path_error_code}"/>
+          <!-- Not WouldAPlannerRecoveryHelp, which would spin on 207. -->
+          <AreErrorCodesPresent error_code="{compute_path_error_code}" error_codes_to_check="200;208"/>
+          <Sequence>
+            <AreErrorCodesPresent error_code="{compute_path_error_code}" error_codes_to_check="0"/>
+            <WouldAControllerRecoveryHelp error_code="{follow_path_error_code}"/>
+          </Sequence>
         </Fallback>
         <ReactiveFallback name="UnlessTheGoalChanges">
           <GoalUpdated/>
