@@ -56,6 +56,12 @@ def first_pose(
         raise RuntimeError(f"No pose came:\n{rigs[0].log}")
 
 
+def compilers_cpu(rig: Rig) -> float:
+    """Seconds taken by the node's child processes that have ended."""
+    fields = Path(f"/proc/{rig.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+
 def slow_computer(home: Path) -> list[Row]:
     """A cold start on a fifth of a core."""
     world = worlds.office()
@@ -80,6 +86,7 @@ def slow_computer(home: Path) -> list[Row]:
             (f"{what}: lifecycle services discovered", seen["services"], "s", 4),
             (f"{what}: first map→odom, from the given pose alone", next(sent) - start, "s", 45),
             (f"{what}: first pose from a scan", rig.heard["amcl_pose"][0][0] - start, "s", 45),
+            (f"{what}: CPU time until then", measuring.cpu_seconds(rig) + compilers_cpu(rig), "s", 9),
         ]
 
 
@@ -180,7 +187,8 @@ def main() -> None:
         "They include DDS discovery, for which the loopback profile has each process announce itself every "
         "0.5 s; at Fast DDS's default of 3 s, discovery alone sometimes takes that long. "
         "With a cold cache other processes compile and exit; their memory is not in the RSS. "
-        "For a fifth of a core, its processes share one core and are stopped for 80 ms in every 100."
+        "For a fifth of a core, its processes share one core and are stopped for 80 ms in every 100. "
+        "Any other job on that core makes the share smaller still, which the CPU time shows."
     )
     rows: list[Row] = []
     with measuring.ros() as home:
