@@ -176,7 +176,7 @@ def test_a_start_where_the_map_is_blank_is_not_traded_for_a_look_alike(seed):
     simulation = scenarios.unmapped(seed, duration=10)
     trace = localize(replace(simulation, unmapped=Patch(*true_pose(simulation)[:2], 9.0)))
     assert trace.published.all()
-    assert trace.error.max() < 0.5
+    assert not (trace.misleading | trace.confidently_wrong).any()
 
 
 def test_a_lidar_that_looks_up_is_found_in_a_map_with_no_ceiling():

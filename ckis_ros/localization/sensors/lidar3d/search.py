@@ -25,10 +25,8 @@ from ckis_ros.numerics.arrays import Array, Floats, Singles
 from ckis_ros.numerics.jit import compiled
 
 HEADINGS = 72
-_POINTS, _KEEPING_UP = (
-    96,
-    0.85,
-)  # A floor is given up once its best heading falls behind that share of the best.
+_POINTS = 96
+_KEEPING_UP = 0.85  # A floor is given up once its best heading falls behind this share of the best.
 _FEWEST = 8
 _FARTHEST = 25.0  # Cells. Further points would slip between two headings.
 _HOPELESS = 0.6  # Of the best score.
@@ -84,10 +82,8 @@ class FloorPlan:
             stances += (
                 [ground] if ground else [Stance(way, high - float(way @ origin)) for high in _LIDAR_HEIGHTS]
             )
-        if ceiling := find_ground(
-            points, origin, -up, levels[0].cell / 3, _CEILING
-        ):  # It may be upside down.
-            stances.append(ceiling)
+        if ceiling := find_ground(points, origin, -up, levels[0].cell / 3, _CEILING):
+            stances.append(ceiling)  # The lidar may be upside down.
         grid = self._occupancy(level)
         return np.concatenate(
             [stand_and_turn(levels, level, grid, floors, headings, points, one, most) for one in stances]
@@ -127,7 +123,21 @@ def stand_and_turn(
     best = best[np.argsort(255 - scores[best], kind="stable")[:_MOST_STARTS]]
     best = best[(scores[best] >= _NEARLY_BEST * scores.max()) | (np.arange(len(best)) < _FEWEST_STARTS)]
     poses = _poses(floors[best // len(turns)], turns[best % len(turns)]) @ levelled
-    return with_slides(levels, points, best_peaks(levels, points, poses, level, most))
+    peaks = best_peaks(levels, points, poses, level, most)
+    stood = _stood_again(peaks @ np.linalg.inv(levelled), floors, levels[level].cell) @ levelled
+    return with_slides(levels, points, best_peaks(levels, points, np.concatenate([peaks, stood]), 0, most))
+
+
+def _stood_again(frames: Floats, floors: Floats, cell: float) -> Floats:
+    """Frames (m, 4, 4) put back on the nearest of `floors`, or the upper of two.
+
+    A coarse cell holds both faces of a slab, so a match on it sinks or tilts into the floor.
+    """
+    feet = frames[:, :3, 3]
+    places = floors[:, :3] - cell / 2 * OWN_Z
+    under = floors[((places**2).sum(axis=1) - 2 * feet @ places.T).argmin(axis=1)]
+    under[:, :3] = feet - ((feet - under[:, :3]) * under[:, 3:]).sum(axis=1, keepdims=True) * under[:, 3:]
+    return _poses(under, np.arctan2(frames[:, 1, 0], frames[:, 0, 0]))
 
 
 @compiled
