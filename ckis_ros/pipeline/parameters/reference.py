@@ -67,7 +67,7 @@ what is missing or dropped |
 | `reinitialize_global_localization` | std_srvs/Empty | Forgets the pose and searches |
 | `request_nomotion_update` | std_srvs/Empty | Accepted for AMCL's clients: every measurement is an update |
 
-[Timing and status](timing.md) says when each is published or withheld.
+[The status](status.md) decides whether each is published or withheld, and [Timing](timing.md) says when.
 """
 
 
