@@ -46,12 +46,13 @@ def _check_prerequisites(ros: str) -> None:
 def _create(venv: Path, ros: str) -> None:
     """Make the environment afresh. One that the user made is added to, never deleted."""
     ours = venv / "made-by-ckis"
+    python = Path(sys.executable).resolve()  # If it is active, the link is about to be deleted.
     if ours.exists():
         shutil.rmtree(venv)
     if not venv.exists():
         venv.mkdir(parents=True)
         ours.touch()
-    _run(sys.executable, "-m", "venv", *(["--system-site-packages"] if ros == "sourced" else []), venv)
+    _run(python, "-m", "venv", *(["--system-site-packages"] if ros == "sourced" else []), venv)
 
 
 def _ros_requirements(ros: str) -> list[str]:

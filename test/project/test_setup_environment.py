@@ -49,6 +49,15 @@ def test_an_interrupted_set_up_starts_afresh(tool, tmp_path):
     assert not (tmp_path / "venv" / "half-installed").exists()
 
 
+def test_an_active_environment_can_be_made_afresh(tool, tmp_path, monkeypatch):
+    tool()
+    link = tmp_path / "venv" / "python3"
+    link.symlink_to(sys.executable)
+    monkeypatch.setattr(sys, "executable", str(link))
+    python = tool("--ros", "kilted").split(" -m venv")[0]
+    assert subprocess.run([python, "-c", ""]).returncode == 0
+
+
 def test_the_users_own_environment_is_never_deleted(tool, tmp_path):
     (tmp_path / "venv").mkdir()
     (tmp_path / "venv" / "theirs").touch()
