@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from ckis_ros.geometry import rigid, se3
+from ckis_ros.pipeline.parameters.values import Parameters
 from ckis_ros.simulation.messages import Message
 from ckis_ros.simulation.spatial import scenarios, worlds
 from ckis_ros.simulation.spatial.imu import Imu
@@ -194,6 +195,13 @@ def test_a_wrong_given_pose_is_found_out():
     x, y, *others = true_pose(scenarios.steady(0, duration=12), 11.0)
     trace = localize_from(simulation, (x, y, *others))
     assert trace.settles(0, within=0.1) < 3
+
+
+def test_a_planar_pose_with_no_floor_under_it_is_named():
+    simulation = scenarios.steady(0, duration=3)
+    pipeline = pipeline_for(simulation, Parameters({"auto_relocalize": False}))
+    assert not localize_from(simulation, (500.0, 500.0, 0.0), pipeline=pipeline).published.any()
+    assert "fits a floor at the given pose" in pipeline.diagnostics().message
 
 
 def test_a_saved_pose_picks_the_floor_if_the_robot_stood_still():

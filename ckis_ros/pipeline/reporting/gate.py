@@ -53,7 +53,7 @@ class PublishGate:
         self._relocations = 0  # As of the last pose let through.
         self._seen = 0  # As of the last estimate.
         self._expiry = -1
-        self._lacks_height = False  # Whether a planar pose was given in space, and has yet to find its floor.
+        self.lacks_height = False  #: Whether a planar pose was given in space, and has yet to find its floor.
 
     def configure(self, parameters: ParameterValues) -> None:
         self._lifetime = round(parameters.transform_tolerance * SECOND) + CONSUMER_TOLERANCE
@@ -65,9 +65,9 @@ class PublishGate:
         self.estimated, self.hold, self._seen = estimate.status, Hold.NONE, estimate.relocations
         if posterior is None:
             return Output()
-        if self._lacks_height:
-            self._lacks_height = posterior.modes[0].covariance.item(Z, Z) > KNOWN_HEIGHT**2
-            if self._lacks_height and (estimate.drivable or math.isnan(estimate.fit)):
+        if self.lacks_height:
+            self.lacks_height = posterior.modes[0].covariance.item(Z, Z) > KNOWN_HEIGHT**2
+            if self.lacks_height and (estimate.drivable or math.isnan(estimate.fit)):
                 self.hold = Hold.SEARCH
                 return Output(hold=self.hold)
         if estimate.drivable:
@@ -94,7 +94,7 @@ class PublishGate:
         """As `submit`, for a stamp in the past: nothing is sent for it, so nothing changes."""
         if not (estimate.drivable and estimate.posterior):
             return Output()
-        if self._lacks_height:
+        if self.lacks_height:
             return Output(hold=Hold.SEARCH)
         if estimate.relocations > self._relocations:
             return Output(hold=self._cause_of_hold())
@@ -111,8 +111,8 @@ class PublishGate:
     def accept(self, pose: Pose, odom: Rigid | None) -> None:
         """The user has given a pose, which takes effect at once. One that lacks its height places nothing."""
         self._relocations, self.hold = self._seen, Hold.NONE
-        self._lacks_height = space_of(pose) is not self._space
-        self.map_to_odom = map_to_odom(pose, odom) if odom and not self._lacks_height else None
+        self.lacks_height = space_of(pose) is not self._space
+        self.map_to_odom = map_to_odom(pose, odom) if odom and not self.lacks_height else None
 
     def forget(self) -> None:
         """The user has disowned the pose. Whatever a search finds is a relocation."""

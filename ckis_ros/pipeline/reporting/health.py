@@ -95,9 +95,13 @@ class Health:
                 if lack := self._queue.lack(channel):
                     missing.append(lack)
                 elif (channel.used or self._processor.updates) and not (
-                    initializer.lacks_map(channel.input.needs_map) or initializer.lacks_pose()
+                    initializer.lacks_map(channel.input.needs_map)
+                    or initializer.lacks_pose()
+                    or initializer.gate.lacks_height
                 ):
                     missing.append(f"usable messages on {channel.label}, which is silent or blind")
+        if initializer.gate.lacks_height and self._processor.updates:
+            missing.append("a scan that fits a floor at the given pose")
         last = self._processor.last
         unplaced = not initializer.told and not parameters.auto_relocalize and not (last and last.posterior)
         if initializer.lacks_pose() or unplaced:
