@@ -101,10 +101,10 @@ def _office(duration: float) -> Scene:
 
 
 def _ramp(duration: float, home: Path) -> Scene:
-    """The start is given as RViz gives it, with no height or tilt. Writes the map into `home`."""
+    """The start is given with its height, since the floor above looks alike. Writes the map into `home`."""
     simulation = up_a_ramp(0, duration)
     write_pcd(home / "map.pcd", simulation.map)
-    records = list(simulation.records(messages.initial_pose(0.0, rigid.planar(simulation.truth.at(0.0)))))
+    records = list(simulation.records())
     stamps = (nanoseconds(record.message.header.stamp) for record in records if record.topic == "/points")
 
     def scans() -> Iterator[Scan]:
@@ -115,7 +115,11 @@ def _ramp(duration: float, home: Path) -> Scene:
             points = sweep.points[::17] @ mount[:3, :3].T + mount[:3, 3]
             yield Scan(stamp, se3.from_rigid(truth), se3.from_rigid(odom), points)
 
-    parameters = {"map_file": home / "map.pcd", "imu_topic": "imu"}
+    start = zip(
+        ("x", "y", "yaw", "z", "roll", "pitch"), se3.from_rigid(simulation.truth.at(0.0)), strict=True
+    )
+    parameters = {"map_file": home / "map.pcd", "imu_topic": "imu", "set_initial_pose": True}
+    parameters |= {"initial_pose.is_3d": True, **{f"initial_pose.{name}": value for name, value in start}}
     cloud = CloudSample(simulation.map, 2 * simulation.map_spacing)
     return Scene(SPACE, parameters, ("/points", "/imu"), records, list(scans()), {"cloud": cloud})
 
@@ -125,7 +129,7 @@ def _run(scene: Scene, home: Path) -> Outcome:
         loopback_ros(home),
         Rig("demo", listen=(*_PER_SCAN, "localization_status", "/diagnostics")) as rig,
     ):
-        print("Starting the node. The first run compiles its kernels, which takes up to half a minute.")
+        print("Starting the node. The first run compiles its kernels, which takes about a minute.")
         rig.start({"autostart_node": True, **scene.parameters})
         rig.connect("/tf", *scene.topics, "/initialpose")
         rig.wait_for_log("Ready to localize")
