@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -91,18 +91,23 @@ class Recording:
             Record(when, "/points", "", replace(cloud, header=messages.header(when, cloud.header.frame_id)))
             for when, cloud in zip(self.times.tolist(), self.clouds, strict=True)
         ]
-        results = list(_timed(feed(pipeline, [*self.static, *first, *scans])))
+        results = _timed(feed(pipeline, [*self.static, *first, *scans]))
         trace = collect(results, messages.nanoseconds(0), parameters, SPACE)
         if len(trace) != len(self) or not pipeline.updates:
             raise RuntimeError(f"the scans were not all answered: {pipeline.diagnostics()}")
         return replace(trace, truth=self.reference)
 
 
-def _timed(results: Iterable[Result]) -> Iterator[Result]:
-    start = time.process_time()
+def _timed(results: Iterable[Result]) -> list[Result]:
+    """Where one message releases two results, the second is charged with its own update."""
+    timed, start = list[Result](), time.process_time()
     for result in results:
-        yield result._replace(cpu_us=1e6 * (time.process_time() - start))
+        spent = 1e6 * (time.process_time() - start)
+        if timed and (earlier := result.cpu_us - spent) > 0:
+            timed[-1], spent = timed[-1]._replace(cpu_us=timed[-1].cpu_us - earlier), result.cpu_us
+        timed.append(result._replace(cpu_us=spent))
         start = time.process_time()
+    return timed
 
 
 @cache

@@ -15,7 +15,6 @@ from ckis_ros.localization.maps.peaks import best_peaks, with_slides
 from ckis_ros.localization.maps.surfels import (
     LEVEL_SURFACE,
     NORMAL,
-    Levels,
     SurfelMap,
     build_levels,
 )
@@ -36,6 +35,7 @@ _GROUND, _CEILING = 0.03, 0.1  # The shares of a scan that must lie on them.
 _LIDAR_HEIGHTS = (0.5, 1.5)  # Metres.
 #: Poses are matched if they score this share of the best, but no fewer and no more than so many.
 _NEARLY_BEST, _FEWEST_STARTS, _MOST_STARTS = 0.9, 100, 4000
+_MOST_STARTS_UPSIDE_DOWN = 400  # Few bases are, and every scan under a roof is tried so.
 
 
 class FloorPlan:
@@ -82,12 +82,19 @@ class FloorPlan:
             stances += (
                 [ground] if ground else [Stance(way, high - float(way @ origin)) for high in _LIDAR_HEIGHTS]
             )
+        tries = [(stance, _MOST_STARTS) for stance in stances]
         if ceiling := find_ground(points, origin, -up, levels[0].cell / 3, _CEILING):
-            stances.append(ceiling)  # The lidar may be upside down.
-        grid = self._occupancy(level)
-        return np.concatenate(
-            [stand_and_turn(levels, level, grid, floors, headings, points, one, most) for one in stances]
-        )
+            tries.append((ceiling, _MOST_STARTS_UPSIDE_DOWN))
+        found = [np.empty((0, 4, 4))]
+        for stance, count in tries:
+            upright = upright_points(points, stance, levels[level].cell)
+            starts = stand_and_turn(self._occupancy(level), floors, headings, upright, stance)[:count]
+            if len(starts):
+                peaks, levelled = best_peaks(levels, points, starts, level, most), stance.levelled()
+                stood = _stood_again(peaks @ np.linalg.inv(levelled), floors, levels[level].cell) @ levelled
+                peaks = best_peaks(levels, points, np.concatenate([peaks, stood]), 0, most)
+                found.append(with_slides(levels, points, peaks))
+        return np.concatenate(found)
 
 
 def upright_points(points: Singles, stance: Stance, cell: float) -> Singles:
@@ -103,17 +110,9 @@ def upright_points(points: Singles, stance: Stance, cell: float) -> Singles:
 
 
 def stand_and_turn(
-    levels: Levels,
-    level: int,
-    grid: Occupancy,
-    floors: Floats,
-    headings: Floats,
-    points: Singles,
-    stance: Stance,
-    most: int,
+    grid: Occupancy, floors: Floats, headings: Floats, upright: Singles, stance: Stance
 ) -> Floats:
-    """The `most` best poses (m, 4, 4) on those `floors` (n, 6) and `headings`, in the surfels' frame."""
-    upright = upright_points(points, stance, levels[level].cell)
+    """The poses (m, 4, 4) on those `floors` (n, 6) and `headings` that are worth matching, the best first."""
     if upright.shape[1] < _FEWEST or not len(floors):
         return np.empty((0, 4, 4))
     levelled = stance.levelled()
@@ -122,10 +121,7 @@ def stand_and_turn(
     best = np.flatnonzero(scores > _HOPELESS * scores.max())
     best = best[np.argsort(255 - scores[best], kind="stable")[:_MOST_STARTS]]
     best = best[(scores[best] >= _NEARLY_BEST * scores.max()) | (np.arange(len(best)) < _FEWEST_STARTS)]
-    poses = _poses(floors[best // len(turns)], turns[best % len(turns)]) @ levelled
-    peaks = best_peaks(levels, points, poses, level, most)
-    stood = _stood_again(peaks @ np.linalg.inv(levelled), floors, levels[level].cell) @ levelled
-    return with_slides(levels, points, best_peaks(levels, points, np.concatenate([peaks, stood]), 0, most))
+    return _poses(floors[best // len(turns)], turns[best % len(turns)]) @ levelled
 
 
 def _stood_again(frames: Floats, floors: Floats, cell: float) -> Floats:
