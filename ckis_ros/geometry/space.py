@@ -37,6 +37,10 @@ class PoseSpace:
     def identity(self) -> Pose:
         return (0.0,) * len(self.axes)
 
+    def __reduce__(self) -> str:
+        """Spaces are told apart by identity, so a copy, or a pickle for another process, is the same one."""
+        return "PLANE" if self is PLANE else "SPACE"
+
 
 PLANE = PoseSpace(
     ("x", "y", "yaw"),

@@ -1,4 +1,6 @@
+import copy
 import math
+import pickle
 import re
 from pathlib import Path
 
@@ -160,3 +162,11 @@ def test_belugas_names_are_honoured_superseded_or_explained():
 def test_a_datum_whose_altitude_looks_like_a_heading_is_questioned(third, more, questioned):
     warnings = Parameters({"datum": [48, 11, third], **more}).warnings()
     assert ["datum_heading" in warning for warning in warnings] == [True] * questioned
+
+
+@pytest.mark.parametrize("map_file", ["map.yaml", "site.pcd"])
+def test_copied_parameters_have_the_same_inputs(map_file):
+    parameters = Parameters(map_file=map_file)
+    for copied in (pickle.loads(pickle.dumps(parameters)), copy.deepcopy(parameters)):
+        assert copied.space is parameters.space
+        assert copied.input_topics() == parameters.input_topics()
