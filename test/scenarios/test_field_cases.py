@@ -4,7 +4,7 @@ import pytest
 
 from ckis_ros.simulation.scenarios.cases import CASES
 
-OFTEN_MISSED = {"noisy_range_max"}  # Rounding decides which seeds miss.
+OFTEN_MISSED = {"noisy_range_max"}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -14,5 +14,5 @@ def test_a_field_case_is_always_safe_and_mostly_within_its_errors(name):
     assert all(set(one) <= {"worst_m", "rmse_m"} for one in shortfalls), case.story
     missed = sum(map(bool, shortfalls))
     if missed > 1 and name in OFTEN_MISSED:
-        pytest.xfail("It misses its error on about half of all seeds: see docs/benchmarks/field_cases.md")
+        pytest.xfail("It misses its error on most seeds: see docs/benchmarks/field_cases.md")
     assert missed <= 1, case.story
