@@ -52,17 +52,7 @@ class Predictor:
         if self.calibrates:
             return self._calibrated(mixture, step, control, scales)
         shares, deltas = GUESS_SHARES if control.guessed else NOISE_SHARES, np.array([step.delta])
-        prior = _move(
-            mixture,
-            deltas,
-            step.noises,
-            shares,
-            step.log_share,
-            self._drifts,
-            control.seconds,
-            control.scale_error,
-            self._identity,
-        )
+        prior = self._moved(mixture, deltas, step, shares, control.seconds, control.scale_error)
         if self._forgets:
             _forget(prior.mixture, self._decay, control.seconds)
         return Prediction(prior, None)
@@ -73,21 +63,19 @@ class Predictor:
         deltas = _corrected(mixture.means, delta, rolled, applies)
         shares = NOISE_SHARES if len(step.noises) == len(NOISE_SHARES) else GUESS_SHARES
         scale_error = 0.0 if applies else control.scale_error
-        prior = _move(
-            mixture,
-            deltas,
-            step.noises,
-            shares,
-            step.log_share,
-            self._drifts,
-            seconds,
-            scale_error,
-            self._identity,
-        )
+        prior = self._moved(mixture, deltas, step, shares, seconds, scale_error)
         linear = _propagate(
             prior.mixture, mixture.means, applies, applies * delta[2], rolled, seconds, self._decay, scales
         )
         return Prediction(prior, linear)
+
+    def _moved(
+        self, mixture: Mixture, deltas: Floats, step: Step, shares: Floats, seconds: float, scale_error: float
+    ) -> Prior:
+        drifts, identity = self._drifts, self._identity
+        return _move(
+            mixture, deltas, step.noises, shares, step.log_share, drifts, seconds, scale_error, identity
+        )
 
 
 @compiled
