@@ -115,9 +115,7 @@ def _ramp(duration: float, home: Path) -> Scene:
             points = sweep.points[::17] @ mount[:3, :3].T + mount[:3, 3]
             yield Scan(stamp, se3.from_rigid(truth), se3.from_rigid(odom), points)
 
-    start = zip(
-        ("x", "y", "yaw", "z", "roll", "pitch"), se3.from_rigid(simulation.truth.at(0.0)), strict=True
-    )
+    start = zip(SPACE.axes, se3.from_rigid(simulation.truth.at(0.0)), strict=True)
     parameters = {"map_file": home / "map.pcd", "imu_topic": "imu", "set_initial_pose": True}
     parameters |= {"initial_pose.is_3d": True, **{f"initial_pose.{name}": value for name, value in start}}
     cloud = CloudSample(simulation.map, 2 * simulation.map_spacing)
